@@ -1,0 +1,197 @@
+//! `kernelscope report`: shows saved profiles.
+
+use std::collections::{HashMap, HashSet};
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use clap::ValueEnum;
+use kernelscope_core::profile::{ReadError, has_signature};
+use kernelscope_core::report::{ExecutionStatistics, sort_descending};
+use kernelscope_core::text::{Layout, printable};
+use kernelscope_core::{Merge, Profile, Report};
+use wildmatch::WildMatch;
+
+use super::{print, say};
+use crate::formats::{self, Format};
+
+/// Show saved profiles; several are merged
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Arguments {
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// [default: json if the output's name ends in .json, else text]
+    #[arg(long, ignore_case = true)]
+    format: Option<Format>,
+    /// Write to this file instead of stdout
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Keep the kernels and calls whose names contain this, in any case; with * or ? it must
+    /// match the whole name
+    #[arg(long, value_name = "PATTERN")]
+    filter: Option<String>,
+    /// Order the kernels by this, the largest first
+    #[arg(long, value_name = "COLUMN", default_value = "total", ignore_case = true)]
+    sort: Column,
+    /// List at most this many kernels [default: 10 in text, all in JSON]
+    #[arg(long, value_name = "N")]
+    top: Option<usize>,
+    /// Show one kernel in detail; a part of its name is enough if no other has it
+    #[arg(long, value_name = "NAME", conflicts_with = "filter")]
+    kernel: Option<String>,
+}
+
+const EXAMPLES: &str = "Examples:
+  kernelscope report app.kscope --sort p99 --top 20
+  kernelscope report app.kscope --kernel blur
+  kernelscope report rank*.kscope --format json -o merged.json";
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Column {
+    #[value(alias = "share")]
+    Total,
+    Count,
+    Failed,
+    Mean,
+    P50,
+    P95,
+    P99,
+    Max,
+    Variation,
+    First,
+    Memory,
+    Name,
+}
+
+pub fn run(arguments: Arguments) -> Result<u8> {
+    let output = arguments.output.as_deref();
+    if let Some(path) = output
+        && path.is_file()
+        && File::open(path).is_ok_and(has_signature)
+    {
+        bail!(
+            "cannot write {}: it is a profile; choose another name for the report",
+            path.display()
+        );
+    }
+    let mut report = Report::new(&merge(&arguments.files)?);
+    if let Some(name) = &arguments.kernel {
+        let name = find_kernel(&report, name)?;
+        keep(&mut report, |candidate| candidate == name);
+    } else if let Some(pattern) = &arguments.filter {
+        let matcher = matcher(pattern);
+        keep(&mut report, |name| matcher.matches(&name.to_lowercase()));
+        if report.kernels.is_empty() && report.scopes.is_empty() {
+            say(format_args!("no kernel or call matches {pattern:?}"));
+        }
+    }
+    sort(&mut report, arguments.sort);
+
+    let text = match arguments.format.unwrap_or_else(|| Format::for_file(output)) {
+        Format::Text => {
+            let layout = output
+                .map_or_else(|| formats::text::layout_of(&io::stdout()), |_| Layout::default());
+            let layout = Layout { rows: arguments.top.unwrap_or(layout.rows), ..layout };
+            formats::text::render(&report, layout, arguments.kernel.is_some())
+        }
+        Format::Json => {
+            arguments.top.inspect(|top| keep_first(&mut report, *top));
+            formats::json::render(&report)?
+        }
+    };
+    match output {
+        Some(path) => {
+            fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))?
+        }
+        None => print(&text)?,
+    }
+    Ok(0)
+}
+
+fn merge(files: &[PathBuf]) -> Result<Profile> {
+    let mut merged = Profile::default();
+    let mut seen = HashMap::<_, &Path>::new();
+    for path in files {
+        let profile = File::open(path).map_err(ReadError::Io).and_then(Profile::read);
+        let profile = profile.with_context(|| format!("cannot read {}", path.display()))?;
+        for run in &profile.runs {
+            if let Some(earlier) = seen.insert(run.identity(), path) {
+                let (earlier, path) = (earlier.display(), path.display());
+                bail!(
+                    "{earlier} and {path} hold the same run, which would count twice; pass one of them"
+                );
+            }
+        }
+        merged.merge_from(&profile);
+    }
+    Ok(merged)
+}
+
+/// It is to be given names in lower case.
+fn matcher(pattern: &str) -> WildMatch {
+    let pattern = pattern.to_lowercase();
+    WildMatch::new(&if pattern.contains(['*', '?']) { pattern } else { format!("*{pattern}*") })
+}
+
+fn find_kernel(report: &Report, wanted: &str) -> Result<String> {
+    let mut seen = HashSet::new();
+    let names = report.kernels.iter().map(|kernel| kernel.kernel_name.as_str());
+    let names: Vec<_> = names.filter(|name| seen.insert(*name)).collect();
+    let matcher = matcher(wanted);
+    let similar: Vec<_> =
+        names.iter().copied().filter(|n| matcher.matches(&n.to_lowercase())).collect();
+    let list = |names: &[&str]| {
+        let more = if names.len() > 10 { ", …" } else { "" };
+        printable(&names[..names.len().min(10)].join(", ")) + more
+    };
+    match similar[..] {
+        _ if names.contains(&wanted) => Ok(wanted.into()),
+        [only] => Ok(only.into()),
+        [] if names.is_empty() => {
+            bail!("no kernel is named {wanted:?}: the profile has no kernels")
+        }
+        [] => bail!("no kernel is named {wanted:?}; choose one of: {}", list(&names)),
+        _ => bail!("several kernels match {wanted:?}; choose one of: {}", list(&similar)),
+    }
+}
+
+fn keep(report: &mut Report, wanted: impl Fn(&str) -> bool) {
+    report.kernels.retain(|row| wanted(&row.kernel_name));
+    report.memory.retain(|row| wanted(&row.kernel_name));
+    report.scopes.retain(|row| wanted(&row.name));
+    report.programs.retain(|row| row.kernels.iter().any(|name| wanted(name)));
+}
+
+fn keep_first(report: &mut Report, kernels: usize) {
+    report.kernels.truncate(kernels);
+    let kept: HashSet<_> =
+        report.kernels.iter().map(|k| (&k.kernel_name, k.device_index)).collect();
+    report.memory.retain(|row| kept.contains(&(&row.kernel_name, row.device_index)));
+}
+
+fn sort(report: &mut Report, column: Column) {
+    let memory = report.memory.iter();
+    let peaks: HashMap<_, _> = memory
+        .map(|row| ((row.kernel_name.as_str(), row.device_index), row.peak_memory_usage))
+        .collect();
+    let figure = |row: &ExecutionStatistics| match column {
+        Column::Total => row.total_execution_time_ms,
+        Column::Count => Some(row.total_executions as f64),
+        Column::Failed => Some(row.failed_executions as f64),
+        Column::Mean => row.average_execution_time_ms,
+        Column::P50 => row.timing.median_duration_ms,
+        Column::P95 => row.timing.p95_duration_ms,
+        Column::P99 => row.timing.p99_duration_ms,
+        Column::Max => row.timing.max_duration_ms,
+        Column::Variation => row.timing.coefficient_of_variation_percent,
+        Column::First => row.first_execution_ms,
+        Column::Memory => {
+            Some((*peaks.get(&(row.kernel_name.as_str(), row.device_index))?)? as f64)
+        }
+        Column::Name => None,
+    };
+    report.kernels.sort_by(|a, b| a.kernel_name.cmp(&b.kernel_name));
+    sort_descending(&mut report.kernels, figure);
+}

@@ -1,0 +1,111 @@
+//! `kernelscope run`: profiles a program.
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::Result;
+use kernelscope_core::profile::Ending;
+use kernelscope_core::{Profile, Report, text};
+
+use super::say;
+use crate::formats;
+use crate::session::{Destination, Session, StartError};
+
+pub const CANNOT_START: u8 = 125;
+
+/// Profile a program, print a summary on stderr and save the profile
+///
+/// The program keeps stdin, stdout and the terminal. kernelscope exits with the program's status:
+/// 128 + n after signal n, 127 if the program cannot be found, 126 if it cannot be started, and
+/// 125 if kernelscope itself cannot start.
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Arguments {
+    /// Where to save the profile; %r is the rank, %p kernelscope's process id and %h the host
+    /// [default: PROGRAM.kscope, numbered if that exists]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// A label to keep in the profile; may be repeated
+    #[arg(long = "tag", value_name = "KEY=VALUE", value_parser = parse_tag)]
+    tags: Vec<(String, String)>,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    command: Vec<OsString>,
+}
+
+const EXAMPLES: &str = "Examples:
+  kernelscope run -- ./app --size 4096
+  kernelscope run -o before.kscope --tag commit=4f2a -- python3 train.py";
+
+fn parse_tag(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').filter(|(key, _)| !key.is_empty());
+    pair.map(|(key, value)| (key.into(), value.into()))
+        .ok_or("write it as KEY=VALUE, such as commit=4f2a")
+}
+
+pub fn run(arguments: Arguments) -> Result<u8> {
+    let mut program = Command::new(&arguments.command[0]);
+    program.args(&arguments.command[1..]);
+    let mut session = Session::new()?;
+    session.run.command =
+        arguments.command.iter().map(|word| word.to_string_lossy().into()).collect();
+    session.run.tags = arguments.tags.into_iter().collect();
+    let destination = match arguments.output {
+        Some(pattern) => Destination::chosen(&pattern, &session.run)?,
+        None => Destination::named_after(Path::new(program.get_program()), &session.run)?,
+    };
+    profile(session, program, destination)
+}
+
+/// Runs `program`, saves its profile and prints the summary.
+pub fn profile(session: Session, program: Command, mut destination: Destination) -> Result<u8> {
+    let name = PathBuf::from(program.get_program());
+    // A failure on the way does not matter unless the last attempt fails too.
+    let profile = match session.profile(program, |profile| _ = destination.save(&profile)) {
+        Ok(profile) => profile,
+        Err(StartError(error)) => {
+            destination.abandon();
+            let (status, advice) = match error.kind() {
+                io::ErrorKind::NotFound if name.is_file() && name.components().count() > 1 => {
+                    (127, "its interpreter is missing; check its first line".into())
+                }
+                io::ErrorKind::NotFound if name.is_file() => {
+                    (127, format!("write ./{}", name.display()))
+                }
+                io::ErrorKind::NotFound => (127, "check the name and PATH".into()),
+                _ => (126, "check that it is an executable file for this machine".into()),
+            };
+            say(format_args!("cannot run {}: {error}; {advice}", name.display()));
+            return Ok(status);
+        }
+    };
+    let saved = save(&profile, &mut destination);
+    let summary = text::summary(&Report::new(&profile), formats::text::layout_of(&io::stderr()));
+    let _ = write!(io::stderr(), "\n{summary}\n{saved}");
+    Ok(match profile.runs[0].ending {
+        Some(Ending::Exit(code)) => code as u8,
+        Some(Ending::Signal(signal)) => 128 + signal as u8,
+        None => CANNOT_START,
+    })
+}
+
+/// Returns what to tell the user.
+fn save(profile: &Profile, destination: &mut Destination) -> String {
+    let mut message = String::new();
+    if let Err(error) = destination.save(profile) {
+        message = format!("kernelscope: {error:#}\n");
+        // The program may have removed the folder, or filled its disk.
+        match Destination::rescue(profile) {
+            Ok(rescued) => *destination = rescued,
+            Err(_) => return message,
+        }
+    }
+    if let Some(path) = destination.shown_path() {
+        let path = text::printable(&path.to_string_lossy());
+        let word = shlex::try_quote(&path).unwrap_or_default();
+        message += &format!("Saved. To see it again: kernelscope report {word}\n");
+    }
+    message
+}

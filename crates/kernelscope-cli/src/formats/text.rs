@@ -1,0 +1,25 @@
+//! The report as text, fitted to where it goes.
+
+use std::env;
+use std::io::IsTerminal;
+use std::os::fd::AsFd;
+
+use kernelscope_core::Report;
+use kernelscope_core::text::{Layout, kernel_detail, summary};
+
+pub fn layout_of(stream: &(impl IsTerminal + AsFd)) -> Layout {
+    let columns = env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
+    let terminal = terminal_size::terminal_size_of(stream).map(|(width, _)| width.0.into());
+    let no_colour = env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+    let is_dumb = env::var_os("TERM").is_some_and(|name| name == "dumb");
+    let default = Layout::default();
+    Layout {
+        width: terminal.or(columns).unwrap_or(default.width),
+        colour: stream.is_terminal() && !no_colour && !is_dumb,
+        ..default
+    }
+}
+
+pub fn render(report: &Report, layout: Layout, in_detail: bool) -> String {
+    if in_detail { kernel_detail(report, layout) } else { summary(report, layout) }
+}

@@ -1,0 +1,67 @@
+//! The builds of one process, and the cache that they amount to.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashSet;
+use kernelscope_wire::BuildStep;
+
+use crate::Merge;
+use crate::profile::{ObservedCache, Operation, OperationTotals, Profile, ProgramTotals};
+
+#[derive(Default)]
+pub struct Builds {
+    programs: BTreeMap<u64, ProgramTotals>,
+    released: HashSet<u64>,
+    cache: ObservedCache,
+    compilations: OperationTotals,
+}
+
+impl Builds {
+    /// `program` is `None` once there are too many to tell apart.
+    pub fn record(&mut self, program: Option<u64>, step: BuildStep, succeeded: bool, ns: u64) {
+        let mut totals = ProgramTotals { failures: (!succeeded).into(), ..Default::default() };
+        match step {
+            BuildStep::Compile => {
+                totals.compiles = 1;
+                self.cache.misses += 1;
+                self.cache.evictions +=
+                    u64::from(program.is_some_and(|p| self.released.remove(&p)));
+            }
+            BuildStep::Load => {
+                totals.loads = succeeded.into();
+                self.cache.hits += totals.loads;
+            }
+            BuildStep::Link | BuildStep::Fetch => {}
+        }
+        if matches!(step, BuildStep::Compile | BuildStep::Link) {
+            self.cache.compile_ns.merge_from(&ns);
+        }
+        if step == BuildStep::Fetch {
+            totals.fetch_ns = ns;
+        } else {
+            totals.build_ns = ns;
+            self.compilations.record(ns, None);
+        }
+        if let Some(program) = program {
+            self.programs.entry(program).or_default().merge_from(&totals);
+        }
+    }
+
+    pub fn release(&mut self, program: u64) {
+        if self.programs.contains_key(&program) {
+            self.released.insert(program);
+        }
+    }
+
+    pub fn add_to(&self, profile: &mut Profile, api: &str) {
+        profile.programs.merge_from(&self.programs);
+        if self.compilations.durations.count() > 0 {
+            profile.observed_caches.entry(api.into()).or_default().merge_from(&self.cache);
+            let operations = &mut profile.host.operations;
+            operations
+                .entry(Operation::KernelCompilation)
+                .or_default()
+                .merge_from(&self.compilations);
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! The host side of API calls, and where they say that the host's time went.
+
+use foldhash::HashMap;
+use kernelscope_wire::Role;
+
+use super::{Shared, define, defined};
+use crate::Merge;
+use crate::intervals::IntervalUnion;
+use crate::profile::{Operation, OperationTotals, Profile, ScopeTotals, Sum};
+
+/// More threads than this inside a wait at once are taken for noise in the shared memory.
+const MAX_OPEN_CALLS: usize = 1 << 16;
+
+/// Unions over all threads, so that two threads waiting together do not count twice.
+#[derive(Default)]
+pub struct HostTime {
+    building: IntervalUnion,
+    building_or_waiting: IntervalUnion,
+}
+
+impl HostTime {
+    pub fn add_building(&mut self, start_ns: u64, end_ns: u64) {
+        self.building.add(start_ns, end_ns);
+        self.building_or_waiting.add(start_ns, end_ns);
+    }
+
+    #[inline]
+    fn add(&mut self, role: Role, start_ns: u64, end_ns: u64) {
+        match role {
+            Role::Build => self.add_building(start_ns, end_ns),
+            _ => self.building_or_waiting.add(start_ns, end_ns),
+        }
+    }
+
+    pub fn add_to(&mut self, profile: &mut Profile) {
+        let (building, _) = self.building.total();
+        let (either, _) = self.building_or_waiting.total();
+        let known = profile.lost.dropped == 0;
+        profile.host.building_ns = Sum(known.then_some(building));
+        profile.host.waiting_ns = Sum(known.then_some(either.saturating_sub(building)));
+    }
+}
+
+#[derive(Default)]
+pub struct Calls {
+    names: Vec<Option<Named>>,
+    /// The wait or build that was entered last, in front of `open` because it usually ends next.
+    latest: Option<(u32, OpenCall)>,
+    /// By thread.
+    open: HashMap<u32, OpenCall>,
+}
+
+#[derive(Clone, Copy)]
+struct OpenCall {
+    role: Role,
+    start: u64,
+}
+
+struct Named {
+    name: String,
+    role: Role,
+    totals: ScopeTotals,
+}
+
+impl Calls {
+    pub fn define(&mut self, id: u32, role: Role, name: &str) -> Option<()> {
+        define(&mut self.names, id, Named { name: name.into(), role, totals: Default::default() })
+    }
+
+    #[inline]
+    pub fn count(&mut self, name: u32) -> Option<()> {
+        defined(&mut self.names, name).map(|named| named.totals.untimed += 1)
+    }
+
+    #[inline]
+    pub fn enter(&mut self, thread: u32, name: u32, start: u64) -> Option<()> {
+        let role = defined(&mut self.names, name)?.role;
+        if let Some((thread, call)) = self.latest.replace((thread, OpenCall { role, start })) {
+            (self.open.len() < MAX_OPEN_CALLS).then(|| self.open.insert(thread, call))?;
+        }
+        Some(())
+    }
+
+    #[inline]
+    pub fn end(
+        &mut self,
+        thread: u32,
+        name: u32,
+        start: u64,
+        end: u64,
+        shared: &mut Shared,
+    ) -> Option<()> {
+        let named = defined(&mut self.names, name)?;
+        let duration_ns = shared.scale.duration_ns(end.saturating_sub(start));
+        named.totals.durations.record(duration_ns);
+        if matches!(named.role, Role::Wait | Role::Build) {
+            if self.latest.take_if(|(owner, _)| *owner == thread).is_none() {
+                self.open.remove(&thread);
+            }
+            let start_ns = shared.scale.instant_ns(start);
+            shared.host.add(named.role, start_ns, start_ns.saturating_add(duration_ns));
+        }
+        Some(())
+    }
+
+    pub fn allocated(&mut self, name: u32, bytes: u64) -> Option<()> {
+        let totals = &mut defined(&mut self.names, name)?.totals;
+        totals.allocation_count += 1;
+        totals.allocated_bytes.merge_from(&bytes);
+        Some(())
+    }
+
+    /// Accounts for the calls that have not returned, so that a program stopped while it hangs
+    /// is not said to have been working.
+    pub fn add_open_time(&self, now_ns: u64, shared: &mut Shared) {
+        for call in self.open.values().chain(self.latest.iter().map(|(_, call)| call)) {
+            shared.host.add(call.role, shared.scale.instant_ns(call.start), now_ns);
+        }
+    }
+
+    pub fn add_to(&self, profile: &mut Profile) {
+        for Named { name, role, totals } in self.names.iter().flatten() {
+            if totals.durations.count() + totals.untimed == 0 {
+                continue;
+            }
+            profile.scopes.entry(name.clone()).or_default().merge_from(totals);
+            let (operation, bytes) = match role {
+                Role::Wait => (Operation::Synchronization, None),
+                Role::Allocate => (Operation::BufferAllocation, Some(totals.allocated_bytes)),
+                Role::Free => (Operation::BufferDeallocation, None),
+                Role::Other | Role::Build => continue,
+            };
+            let calls = OperationTotals { durations: totals.durations.clone(), bytes: Sum(bytes) };
+            profile.host.operations.entry(operation).or_default().merge_from(&calls);
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! The devices of a run: when they were busy, and whether their clocks can be believed.
+
+use crate::Merge;
+use crate::intervals::IntervalUnion;
+use crate::profile::{Device, DeviceKey, DeviceTotals, Profile, Run, Sum};
+
+const MAX_DEVICES: usize = 1024;
+/// No clock has run for as short a time as this when a command starts.
+const EARLIEST_REAL_NS: u64 = 1000;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct DeviceIndex(usize);
+
+pub struct Devices {
+    host: String,
+    rank: Option<u32>,
+    devices: Vec<Activity>,
+}
+
+struct Activity {
+    key: DeviceKey,
+    busy: IntervalUnion,
+    /// Commands that came with a start and an end in the right order.
+    stamped: u64,
+    invalid: u64,
+    earliest_start_ns: u64,
+    latest_start_ns: u64,
+    shortest_ns: u64,
+    longest_ns: u64,
+}
+
+impl Activity {
+    /// Some drivers answer with constants, or give every command a nanosecond.
+    fn has_fake_clock(&self, totals: &DeviceTotals) -> bool {
+        let ran_a_kernel = totals.kernels.values().any(|kernel| kernel.first.is_some());
+        let stands_still = self.stamped > 1
+            && self.earliest_start_ns == self.latest_start_ns
+            && self.shortest_ns == self.longest_ns;
+        self.stamped > 0
+            && (self.latest_start_ns < EARLIEST_REAL_NS
+                || stands_still
+                || (ran_a_kernel && self.longest_ns <= 1))
+    }
+}
+
+impl Devices {
+    pub fn new(run: &Run) -> Self {
+        Self { host: run.host.clone(), rank: run.rank, devices: Vec::new() }
+    }
+
+    pub fn index_of(&mut self, device: Device) -> Option<DeviceIndex> {
+        let key =
+            DeviceKey { device: Device { host: self.host.clone(), ..device }, rank: self.rank };
+        if let Some(index) = self.devices.iter().position(|known| known.key == key) {
+            return Some(DeviceIndex(index));
+        }
+        (self.devices.len() < MAX_DEVICES).then_some(())?;
+        self.devices.push(Activity {
+            key,
+            busy: IntervalUnion::default(),
+            stamped: 0,
+            invalid: 0,
+            earliest_start_ns: u64::MAX,
+            latest_start_ns: 0,
+            shortest_ns: u64::MAX,
+            longest_ns: 0,
+        });
+        Some(DeviceIndex(self.devices.len() - 1))
+    }
+
+    /// Notes a finished command, and returns its duration if its timestamps are usable.
+    #[inline]
+    pub fn ran(&mut self, device: DeviceIndex, start_ns: u64, end_ns: u64) -> Option<u64> {
+        let activity = &mut self.devices[device.0];
+        let Some(duration_ns) = end_ns.checked_sub(start_ns).filter(|_| start_ns > 0) else {
+            activity.invalid += 1;
+            return None;
+        };
+        activity.stamped += 1;
+        activity.earliest_start_ns = activity.earliest_start_ns.min(start_ns);
+        activity.latest_start_ns = activity.latest_start_ns.max(start_ns);
+        activity.shortest_ns = activity.shortest_ns.min(duration_ns);
+        activity.longest_ns = activity.longest_ns.max(duration_ns);
+        activity.busy.add(start_ns, end_ns);
+        Some(duration_ns)
+    }
+
+    pub fn totals_in<'a>(
+        &self,
+        profile: &'a mut Profile,
+        index: DeviceIndex,
+    ) -> &'a mut DeviceTotals {
+        profile.devices.entry(self.devices[index.0].key.clone()).or_default()
+    }
+
+    /// Completes the devices of a profile that already holds every process's totals.
+    pub fn add_to(&mut self, profile: &mut Profile, now_ns: u64) {
+        for activity in &mut self.devices {
+            if activity.stamped + activity.invalid == 0
+                && !profile.devices.contains_key(&activity.key)
+            {
+                continue;
+            }
+            let totals = profile.devices.entry(activity.key.clone()).or_default();
+            let fake = activity.has_fake_clock(totals);
+            if fake {
+                let transfers = std::mem::take(&mut totals.transfers).into_values();
+                let kernels = totals.kernels.values_mut().map(|kernel| kernel.discard_timings());
+                let discarded = kernels.chain(transfers.map(|totals| totals.durations.count()));
+                profile.lost.invalid_timestamps.merge_from(&discarded.sum());
+                profile.notices.insert(format!(
+                    "The driver of {} reports fake timestamps, so its commands are counted but \
+                     not timed. A newer driver may measure them.",
+                    activity.key.device.name
+                ));
+            }
+            let (busy_ns, uncertainty_ns) = activity.busy.total();
+            let known = !fake && activity.invalid == 0 && profile.lost.dropped == 0;
+            totals.busy_ns = Sum(known.then_some(busy_ns));
+            totals.busy_uncertainty_ns = uncertainty_ns;
+            totals.watched_ns = now_ns;
+        }
+    }
+}

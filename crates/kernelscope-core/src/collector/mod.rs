@@ -1,0 +1,162 @@
+//! Folds events into totals. Memory follows the number of distinct kernels and live buffers,
+//! never the length of the run.
+//!
+//! Each live process has totals of its own, indexed by its ids. They join the profile when the
+//! process ends or a snapshot is taken. Only what cannot be merged afterwards, the unions of
+//! intervals, is shared between processes.
+
+mod buffers;
+mod builds;
+mod calls;
+mod devices;
+mod process;
+mod site;
+
+use foldhash::HashSet;
+use kernelscope_wire::{Event, TickScale};
+
+use crate::Merge;
+use crate::profile::{MAX_NAMES, Profile, Run};
+use calls::HostTime;
+use devices::Devices;
+use process::ProcessTotals;
+
+/// The most processes that a run lists by pid. All of them are counted.
+const MAX_LISTED_PROCESSES: usize = 4096;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ProcessId(usize);
+
+pub struct Collector {
+    run: Run,
+    processes: Vec<Option<ProcessTotals>>,
+    /// The totals of the processes that have ended.
+    ended: Profile,
+    shared: Shared,
+}
+
+/// What the processes of a run have in common.
+struct Shared {
+    scale: TickScale,
+    devices: Devices,
+    host: HostTime,
+    kernel_names: Limited<String>,
+    programs: Limited<u64>,
+}
+
+/// Admits up to [`MAX_NAMES`] distinct keys.
+#[derive(Default)]
+struct Limited<K> {
+    admitted: HashSet<K>,
+    refused: u64,
+}
+
+impl<K: std::hash::Hash + Eq> Limited<K> {
+    fn admit(&mut self, key: K) -> bool {
+        let has_room = self.admitted.len() < MAX_NAMES || self.admitted.contains(&key);
+        if has_room {
+            self.admitted.insert(key);
+        } else {
+            self.refused += 1;
+        }
+        has_room
+    }
+}
+
+impl Collector {
+    pub fn new(run: Run) -> Self {
+        let shared = Shared {
+            scale: TickScale::NANOSECONDS,
+            devices: Devices::new(&run),
+            host: HostTime::default(),
+            kernel_names: Limited::default(),
+            programs: Limited::default(),
+        };
+        Self { run, processes: Vec::new(), ended: Profile::default(), shared }
+    }
+
+    /// Sets how the host times of later events are read. At first they are nanoseconds.
+    pub fn set_scale(&mut self, scale: TickScale) {
+        self.shared.scale = scale;
+    }
+
+    pub fn start_process(&mut self, pid: u32) -> ProcessId {
+        let index = self.processes.iter().position(Option::is_none).unwrap_or_else(|| {
+            self.processes.push(None);
+            self.processes.len() - 1
+        });
+        self.processes[index] = Some(ProcessTotals::new(pid));
+        self.run.process_count += 1;
+        ProcessId(index)
+    }
+
+    /// Where the events of one process go, each with the id of the thread that sent it.
+    ///
+    /// # Panics
+    /// If the process has ended.
+    pub fn sink(&mut self, process: ProcessId) -> impl FnMut(u32, Event) {
+        let totals = self.processes[process.0].as_mut().expect("the process has not ended");
+        let shared = &mut self.shared;
+        #[inline(always)]
+        move |thread, event| totals.handle(thread, event, shared)
+    }
+
+    /// Sets how many of a process's events were dropped so far, and whether allocations, frees
+    /// or builds may be among them.
+    pub fn set_dropped(&mut self, process: ProcessId, events: u64, structural: bool) {
+        if let Some(totals) = &mut self.processes[process.0] {
+            totals.set_dropped(events, structural);
+        }
+    }
+
+    /// Folds away a process that was found gone `now_ns` into the run.
+    pub fn end_process(&mut self, process: ProcessId, now_ns: u64) {
+        if let Some(totals) = self.processes[process.0].take() {
+            add_process(&totals, now_ns, &mut self.shared, &mut self.run, &mut self.ended);
+        }
+    }
+
+    /// The profile as it stands `now_ns` into the run.
+    pub fn snapshot(&mut self, now_ns: u64) -> Profile {
+        let mut profile = self.ended.clone();
+        let mut run = Run { duration_ns: now_ns, ..self.run.clone() };
+        for totals in self.processes.iter().flatten() {
+            add_process(totals, now_ns, &mut self.shared, &mut run, &mut profile);
+        }
+        self.shared.host.add_to(&mut profile);
+        self.shared.devices.add_to(&mut profile, now_ns);
+        let refused = self.shared.kernel_names.refused + self.shared.programs.refused;
+        profile.lost.names_over_limit.merge_from(&refused);
+        profile.runs.push(run);
+        profile
+    }
+}
+
+fn add_process(
+    totals: &ProcessTotals,
+    now_ns: u64,
+    shared: &mut Shared,
+    run: &mut Run,
+    profile: &mut Profile,
+) {
+    let process = totals.add_to(profile, run, now_ns, shared);
+    if run.processes.len() < MAX_LISTED_PROCESSES {
+        run.processes.push(process);
+    }
+}
+
+/// Stores a definition. Ids count up, but a dropped definition leaves a gap.
+fn define<T>(table: &mut Vec<Option<T>>, id: u32, value: T) -> Option<()> {
+    const MAX_GAP: usize = 1 << 16;
+    let id = id as usize;
+    if id >= table.len() {
+        (id - table.len() < MAX_GAP && id < 8 * MAX_NAMES).then_some(())?;
+        table.resize_with(id + 1, || None);
+    }
+    table[id].is_none().then(|| table[id] = Some(value))
+}
+
+#[inline(always)]
+fn defined<T>(table: &mut [Option<T>], id: u32) -> Option<&mut T> {
+    table.get_mut(id as usize)?.as_mut()
+}

@@ -1,0 +1,216 @@
+//! Routes the events of one process to the totals that they belong to.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use kernelscope_wire::{BuildStep, Event, OVER_LIMIT_NAME, Transfer};
+
+use super::buffers::Buffers;
+use super::builds::Builds;
+use super::calls::Calls;
+use super::devices::DeviceIndex;
+use super::site::Site;
+use super::{Shared, define, defined};
+use crate::Merge;
+use crate::profile::{Device, Operation, OperationTotals, Process, Profile, Run, VariantKey};
+
+const MAX_NOTICES: usize = 32;
+
+#[derive(Default)]
+pub struct ProcessTotals {
+    pid: u32,
+    name: String,
+    api: String,
+    notices: BTreeSet<String>,
+    devices: Vec<Option<DeviceIndex>>,
+    sites: Vec<Option<Site>>,
+    calls: Calls,
+    buffers: Buffers,
+    builds: Builds,
+    transfers: BTreeMap<(DeviceIndex, Operation), OperationTotals>,
+    transfers_issued: u64,
+    transfers_ended: u64,
+    transfers_untimed: u64,
+    dropped: u64,
+    /// Events that named something undefined.
+    orphans: u64,
+    structure_lost: bool,
+}
+
+impl ProcessTotals {
+    pub fn new(pid: u32) -> Self {
+        Self { pid, ..Self::default() }
+    }
+
+    pub fn set_dropped(&mut self, events: u64, structural: bool) {
+        self.dropped = events;
+        self.structure_lost = structural;
+    }
+
+    #[inline(always)]
+    pub fn handle(&mut self, thread: u32, event: Event, shared: &mut Shared) {
+        if self.route(thread, event, shared).is_none() {
+            self.orphans += 1;
+        }
+    }
+
+    /// The events of every launch are handled in line, and the rest out of the way.
+    #[inline(always)]
+    fn route(&mut self, thread: u32, event: Event, shared: &mut Shared) -> Option<()> {
+        match event {
+            Event::Counted { name } => self.calls.count(name)?,
+            Event::Enter { name, at } => self.calls.enter(thread, name, at)?,
+            Event::Call { name, start, end } => self.calls.end(thread, name, start, end, shared)?,
+            Event::Launch { site, at, memory } => {
+                let at_ns = shared.scale.instant_ns(at);
+                defined(&mut self.sites, site)?.launch(at_ns, memory, &mut self.buffers);
+            }
+            Event::Completed { site, queued_ns, start_ns, end_ns } => {
+                let site = defined(&mut self.sites, site)?;
+                let duration_ns = shared.devices.ran(site.device, start_ns, end_ns);
+                site.complete(queued_ns, start_ns, duration_ns);
+            }
+            _ => self.route_rare(event, shared)?,
+        }
+        Some(())
+    }
+
+    #[inline(never)]
+    fn route_rare(&mut self, event: Event, shared: &mut Shared) -> Option<()> {
+        match event {
+            Event::Process { name, api } => (self.name, self.api) = (name.into(), api.into()),
+            Event::Notice { text } => {
+                if self.notices.len() < MAX_NOTICES {
+                    self.notices.insert(text.into());
+                }
+            }
+            Event::CallName { id, role, name } => self.calls.define(id, role, name)?,
+            Event::Device { id, identity, name, platform, driver, memory_bytes } => {
+                let [identity, name, platform, driver] =
+                    [identity, name, platform, driver].map(String::from);
+                let host = String::new();
+                let device = Device { host, platform, identity, name, driver, memory_bytes };
+                define(&mut self.devices, id, shared.devices.index_of(device)?)?;
+            }
+            Event::Site {
+                id,
+                device,
+                program,
+                name,
+                global,
+                local,
+                local_memory_bytes,
+                private_memory_bytes,
+            } => {
+                let name = demangle(name);
+                let admitted = shared.kernel_names.admit(name.clone());
+                let name = if admitted { name } else { OVER_LIMIT_NAME.into() };
+                let (global, local) = (global.to_vec(), local.to_vec());
+                let key =
+                    VariantKey { program, global, local, local_memory_bytes, private_memory_bytes };
+                let site = Site::new(*defined(&mut self.devices, device)?, name, key);
+                define(&mut self.sites, id, site)?;
+            }
+            Event::Refused { site, at } => {
+                defined(&mut self.sites, site)?.refuse(shared.scale.instant_ns(at));
+            }
+            Event::Failed { site } => defined(&mut self.sites, site)?.fail(),
+            Event::TransferIssued {} => self.transfers_issued += 1,
+            Event::TransferFailed {} => self.transfers_ended += 1,
+            Event::Transferred { device, kind, bytes, start_ns, end_ns } => {
+                self.transfers_ended += 1;
+                let device = *defined(&mut self.devices, device)?;
+                match shared.devices.ran(device, start_ns, end_ns) {
+                    Some(duration_ns) => {
+                        let key = (device, operation_of(kind));
+                        self.transfers.entry(key).or_default().record(duration_ns, bytes);
+                    }
+                    None => self.transfers_untimed += 1,
+                }
+            }
+            Event::Allocate { call, key, bytes } => {
+                self.buffers.allocate(key, bytes);
+                self.calls.allocated(call, bytes)?;
+            }
+            Event::View { key, parent, offset, bytes } => {
+                self.buffers.view(key, parent, offset, bytes);
+            }
+            Event::Free { key } => self.buffers.free(key),
+            Event::Build { program, step, succeeded, start, end } => {
+                let (start_ns, end_ns) =
+                    (shared.scale.instant_ns(start), shared.scale.instant_ns(end));
+                let program = shared.programs.admit(program).then_some(program);
+                self.builds.record(program, step, succeeded, end_ns.saturating_sub(start_ns));
+                // A build with a callback goes on after its call has returned.
+                if step != BuildStep::Fetch {
+                    shared.host.add_building(start_ns, end_ns);
+                }
+            }
+            Event::ProgramReleased { program } => self.builds.release(program),
+            Event::Counted { .. }
+            | Event::Enter { .. }
+            | Event::Call { .. }
+            | Event::Launch { .. }
+            | Event::Completed { .. } => unreachable!("routed in line"),
+        }
+        Some(())
+    }
+
+    /// Adds these totals to `profile`, and describes the process.
+    pub fn add_to(
+        &self,
+        profile: &mut Profile,
+        run: &Run,
+        now_ns: u64,
+        shared: &mut Shared,
+    ) -> Process {
+        let mut launches = 0;
+        for site in self.sites.iter().flatten() {
+            let totals = site.totals(run, !self.structure_lost);
+            launches += site.launches();
+            profile.lost.unfinished.merge_from(&totals.unfinished);
+            profile.lost.invalid_timestamps.merge_from(&totals.untimed);
+            let kernels = &mut shared.devices.totals_in(profile, site.device).kernels;
+            kernels.entry(site.name.clone()).or_default().merge_from(&totals);
+        }
+        for ((device, operation), totals) in &self.transfers {
+            let transfers = &mut shared.devices.totals_in(profile, *device).transfers;
+            transfers.entry(*operation).or_default().merge_from(totals);
+        }
+        let lost = &mut profile.lost;
+        lost.unfinished.merge_from(&self.transfers_issued.saturating_sub(self.transfers_ended));
+        lost.invalid_timestamps.merge_from(&self.transfers_untimed);
+        lost.dropped.merge_from(&self.dropped.saturating_add(self.orphans));
+        profile.notices.merge_from(&self.notices);
+        profile.allocations.merge_from(&self.buffers.totals(!self.structure_lost));
+        self.builds.add_to(profile, &self.api);
+        self.calls.add_to(profile);
+        // After a loss, a call that seems to be open may have ended long ago.
+        if self.dropped == 0 {
+            self.calls.add_open_time(now_ns, shared);
+        }
+        Process { pid: self.pid, name: self.name.clone(), launches }
+    }
+}
+
+fn operation_of(kind: Transfer) -> Operation {
+    match kind {
+        Transfer::HostToDevice => Operation::TransferHostToDevice,
+        Transfer::DeviceToHost => Operation::TransferDeviceToHost,
+        Transfer::DeviceToDevice => Operation::TransferDeviceToDevice,
+        Transfer::HostToHost => Operation::TransferHostToHost,
+        Transfer::Fill => Operation::Fill,
+        Transfer::Map => Operation::Map,
+        Transfer::Unmap => Operation::Unmap,
+        Transfer::Migrate => Operation::Migrate,
+    }
+}
+
+fn demangle(name: &str) -> String {
+    // Without the prefix, a plain name such as `f` would be read as the type `float`.
+    let symbol = name.starts_with("_Z").then(|| cpp_demangle::Symbol::new(name).ok()).flatten();
+    match symbol.and_then(|symbol| symbol.demangle().ok()) {
+        // SYCL names a kernel after a type.
+        Some(plain) => plain.trim_start_matches("typeinfo name for ").into(),
+        None => name.into(),
+    }
+}

@@ -1,0 +1,140 @@
+//! The launches of one variant of a kernel, in one process.
+
+use super::buffers::{Buffers, UsageMemo};
+use super::devices::DeviceIndex;
+use crate::Distribution;
+use crate::profile::{
+    FirstExecution, KernelTotals, Run, VariantKey, VariantTotals, Variants, Window,
+};
+
+pub struct Site {
+    pub device: DeviceIndex,
+    pub name: String,
+    key: VariantKey,
+    accepted: Occurrences,
+    refused: Occurrences,
+    sampled: Occurrences,
+    failed: u64,
+    untimed: u64,
+    /// Kept out of `steady`, because it often holds a compile.
+    first: Option<Execution>,
+    steady: Distribution,
+    queue_wait: Distribution,
+    memory: Distribution,
+    usage: UsageMemo,
+}
+
+#[derive(Clone, Copy)]
+struct Execution {
+    start_ns: u64,
+    duration_ns: Option<u64>,
+    queue_wait_ns: Option<u64>,
+}
+
+#[derive(Clone, Copy)]
+struct Occurrences {
+    count: u64,
+    first_ns: u64,
+    last_ns: u64,
+}
+
+impl Occurrences {
+    const NONE: Self = Self { count: 0, first_ns: u64::MAX, last_ns: 0 };
+
+    #[inline]
+    fn note(&mut self, at_ns: u64) {
+        self.count += 1;
+        self.first_ns = self.first_ns.min(at_ns);
+        self.last_ns = self.last_ns.max(at_ns);
+    }
+
+    fn window(&self, run: &Run) -> Option<Window> {
+        let window =
+            || Window { first: run.time_at(self.first_ns), last: run.time_at(self.last_ns) };
+        (self.count > 0).then(window)
+    }
+}
+
+impl Site {
+    pub fn new(device: DeviceIndex, name: String, key: VariantKey) -> Self {
+        Self {
+            device,
+            name,
+            key,
+            accepted: Occurrences::NONE,
+            refused: Occurrences::NONE,
+            sampled: Occurrences::NONE,
+            failed: 0,
+            untimed: 0,
+            first: None,
+            steady: Distribution::default(),
+            queue_wait: Distribution::default(),
+            memory: Distribution::default(),
+            usage: UsageMemo::default(),
+        }
+    }
+
+    #[inline]
+    pub fn launch(&mut self, at_ns: u64, memory: Option<&[u64]>, buffers: &mut Buffers) {
+        self.accepted.note(at_ns);
+        if let Some(bytes) = memory.and_then(|keys| buffers.usage(keys, &mut self.usage)) {
+            self.sampled.note(at_ns);
+            self.memory.record(bytes);
+        }
+    }
+
+    pub fn refuse(&mut self, at_ns: u64) {
+        self.refused.note(at_ns);
+    }
+
+    pub fn fail(&mut self) {
+        self.failed += 1;
+    }
+
+    #[inline]
+    pub fn complete(&mut self, queued_ns: u64, start_ns: u64, duration_ns: Option<u64>) {
+        let timed = duration_ns.is_some();
+        self.untimed += u64::from(!timed);
+        let queue_wait_ns = start_ns.checked_sub(queued_ns).filter(|_| timed && queued_ns > 0);
+        if let Some(wait_ns) = queue_wait_ns {
+            self.queue_wait.record(wait_ns);
+        }
+        let mut later = Execution { start_ns, duration_ns, queue_wait_ns };
+        let Some(first) = &mut self.first else { return self.first = Some(later) };
+        // Queues report their commands at different times.
+        if timed && start_ns < first.start_ns && first.duration_ns.is_some() {
+            std::mem::swap(first, &mut later);
+        }
+        if let Some(duration_ns) = later.duration_ns {
+            self.steady.record(duration_ns);
+        }
+    }
+
+    pub fn launches(&self) -> u64 {
+        self.accepted.count + self.refused.count
+    }
+
+    pub fn totals(&self, run: &Run, memory_is_known: bool) -> KernelTotals {
+        let warm_ups = self.first.and_then(|first| first.duration_ns).into_iter().collect();
+        let variant = VariantTotals { warm_ups, steady: self.steady.clone() };
+        let ended = variant.warm_ups.count() + self.steady.count() + self.untimed + self.failed;
+        let accepted = self.accepted.window(run);
+        let mut launched = self.refused.window(run);
+        crate::Merge::merge_from(&mut launched, &accepted);
+        KernelTotals {
+            failed: self.failed + self.refused.count,
+            unfinished: self.accepted.count.saturating_sub(ended),
+            untimed: self.untimed,
+            launched,
+            first: self.first.zip(accepted).map(|(first, accepted)| FirstExecution {
+                launched_at: accepted.first,
+                duration_ns: first.duration_ns,
+                queue_wait_ns: first.queue_wait_ns,
+            }),
+            queue_wait: self.queue_wait.clone(),
+            memory: if memory_is_known { self.memory.clone() } else { Distribution::default() },
+            memory_sampled: self.sampled.window(run).filter(|_| memory_is_known),
+            variants: Variants(accepted.map(|_| (self.key.clone(), variant)).into_iter().collect()),
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! Adding one set of totals to another.
+
+use std::collections::BTreeMap;
+
+/// Totals that can take in others, as if both had been recorded together.
+pub trait Merge {
+    fn merge_from(&mut self, other: &Self);
+}
+
+impl Merge for u64 {
+    fn merge_from(&mut self, other: &Self) {
+        *self = self.saturating_add(*other);
+    }
+}
+
+/// A sum with an unknown term is unknown.
+impl Merge for Sum {
+    fn merge_from(&mut self, other: &Self) {
+        self.0 = self.0.zip(other.0).and_then(|(ours, theirs)| ours.checked_add(theirs));
+    }
+}
+
+/// A sum that starts at 0, and is `None` for good once a term was unknown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Sum(pub Option<u64>);
+
+impl Default for Sum {
+    fn default() -> Self {
+        Self(Some(0))
+    }
+}
+
+impl<K: Ord + Clone, V: Merge + Clone> Merge for BTreeMap<K, V> {
+    fn merge_from(&mut self, other: &Self) {
+        for (key, theirs) in other {
+            match self.get_mut(key) {
+                Some(ours) => ours.merge_from(theirs),
+                None => _ = self.insert(key.clone(), theirs.clone()),
+            }
+        }
+    }
+}
+
+/// Implements [`Merge`] for a struct by merging each field. Leaving one out does not compile.
+macro_rules! merge_fields {
+    ($type:ty: $($field:ident),+) => {
+        impl crate::Merge for $type {
+            fn merge_from(&mut self, other: &Self) {
+                let Self { $($field),+ } = other;
+                $(crate::Merge::merge_from(&mut self.$field, $field);)+
+            }
+        }
+    };
+}
+
+pub(crate) use merge_fields;

@@ -1,0 +1,121 @@
+//! The totals of one kernel on one device.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::merge::merge_fields;
+use crate::{Distribution, Merge};
+
+/// Variants beyond this many are counted together, under the default key.
+const MAX_VARIANTS: usize = 128;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct KernelTotals {
+    pub failed: u64,
+    pub unfinished: u64,
+    /// Successes without usable timestamps.
+    pub untimed: u64,
+    pub launched: Option<Window>,
+    pub first: Option<FirstExecution>,
+    pub queue_wait: Distribution,
+    /// The bytes given to each launch whose arguments were all known.
+    pub memory: Distribution,
+    pub memory_sampled: Option<Window>,
+    pub variants: Variants,
+}
+
+merge_fields!(KernelTotals: failed, unfinished, untimed, launched, first, queue_wait, memory, memory_sampled, variants);
+
+impl KernelTotals {
+    /// The durations of all timed executions.
+    pub fn durations(&self) -> Distribution {
+        let mut durations = Distribution::default();
+        self.variants.0.values().for_each(|variant| durations.merge_from(&variant.durations()));
+        durations
+    }
+
+    /// Turns every timed execution into an untimed one, and returns their number.
+    pub(crate) fn discard_timings(&mut self) -> u64 {
+        let timed = self.durations().count();
+        self.untimed += timed;
+        self.first = None;
+        self.queue_wait = Distribution::default();
+        for variant in self.variants.0.values_mut() {
+            (variant.warm_ups, variant.steady) = Default::default();
+        }
+        timed
+    }
+}
+
+/// From the first to the latest of something.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Window {
+    pub first: Timestamp,
+    pub last: Timestamp,
+}
+
+impl Merge for Option<Window> {
+    fn merge_from(&mut self, other: &Self) {
+        *self = self.iter().chain(other).copied().reduce(|ours, theirs| Window {
+            first: ours.first.min(theirs.first),
+            last: ours.last.max(theirs.last),
+        });
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FirstExecution {
+    pub launched_at: Timestamp,
+    pub duration_ns: Option<u64>,
+    pub queue_wait_ns: Option<u64>,
+}
+
+impl Merge for Option<FirstExecution> {
+    fn merge_from(&mut self, other: &Self) {
+        *self = self.iter().chain(other).copied().min_by_key(|first| first.launched_at);
+    }
+}
+
+/// A program and a launch size. Empty sizes are unknown or mixed; an empty `local` beside a
+/// `global` was left to the driver.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct VariantKey {
+    pub program: Option<u64>,
+    pub global: Vec<u64>,
+    pub local: Vec<u64>,
+    pub local_memory_bytes: Option<u64>,
+    pub private_memory_bytes: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct VariantTotals {
+    /// The first execution in each process.
+    pub warm_ups: Distribution,
+    /// All later ones.
+    pub steady: Distribution,
+}
+
+merge_fields!(VariantTotals: warm_ups, steady);
+
+impl VariantTotals {
+    pub fn durations(&self) -> Distribution {
+        let mut durations = self.steady.clone();
+        durations.merge_from(&self.warm_ups);
+        durations
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Variants(pub BTreeMap<VariantKey, VariantTotals>);
+
+impl Merge for Variants {
+    fn merge_from(&mut self, other: &Self) {
+        for (key, totals) in &other.0 {
+            let has_room = self.0.len() < MAX_VARIANTS || self.0.contains_key(key);
+            let key = if has_room { key.clone() } else { VariantKey::default() };
+            self.0.entry(key).or_default().merge_from(totals);
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! What was measured, as totals that merge. Durations are nanoseconds.
+//!
+//! These types are the profile file's format: a change to them needs a new
+//! [`FORMAT_VERSION`] and a migration, unless it only adds a field with a default.
+
+mod file;
+mod kernel;
+mod run;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+pub use crate::merge::Sum;
+use crate::merge::merge_fields;
+use crate::{Distribution, Merge};
+pub use file::{FORMAT_VERSION, ReadError, has_signature};
+pub use kernel::{FirstExecution, KernelTotals, VariantKey, VariantTotals, Variants, Window};
+pub use run::{Ending, Lost, Process, Run};
+
+/// The most kernel names, and the most programs, that a run tells apart.
+pub const MAX_NAMES: usize = 200_000;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Profile {
+    /// One, unless profiles were merged.
+    pub runs: Vec<Run>,
+    pub devices: BTreeMap<DeviceKey, DeviceTotals>,
+    pub host: HostTotals,
+    pub scopes: BTreeMap<String, ScopeTotals>,
+    /// By the hash of their text and options.
+    pub programs: BTreeMap<u64, ProgramTotals>,
+    /// What the program's own builds amount to, by API.
+    pub observed_caches: BTreeMap<String, ObservedCache>,
+    pub allocations: AllocationTotals,
+    pub lost: Lost,
+    pub notices: BTreeSet<String>,
+}
+
+merge_fields!(Profile: runs, devices, host, scopes, programs, observed_caches, allocations, lost, notices);
+
+impl Merge for Vec<Run> {
+    fn merge_from(&mut self, other: &Self) {
+        self.extend_from_slice(other);
+    }
+}
+
+impl Merge for BTreeSet<String> {
+    fn merge_from(&mut self, other: &Self) {
+        self.extend(other.iter().cloned());
+    }
+}
+
+/// One device as one rank saw it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct DeviceKey {
+    pub device: Device,
+    pub rank: Option<u32>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Device {
+    pub host: String,
+    pub platform: String,
+    /// A UUID, a bus address or an index.
+    pub identity: String,
+    pub name: String,
+    pub driver: String,
+    pub memory_bytes: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct DeviceTotals {
+    pub kernels: BTreeMap<String, KernelTotals>,
+    pub transfers: BTreeMap<Operation, OperationTotals>,
+    /// The union of its commands' intervals.
+    pub busy_ns: Sum,
+    pub busy_uncertainty_ns: u64,
+    /// The length of the runs that used it.
+    pub watched_ns: u64,
+}
+
+merge_fields!(DeviceTotals: kernels, transfers, busy_ns, busy_uncertainty_ns, watched_ns);
+
+/// A kind of work. The first nine are device time and the rest are host time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Operation {
+    KernelExecution,
+    TransferHostToDevice,
+    TransferDeviceToHost,
+    TransferDeviceToDevice,
+    TransferHostToHost,
+    Fill,
+    Map,
+    Unmap,
+    Migrate,
+    KernelCompilation,
+    BufferAllocation,
+    BufferDeallocation,
+    Synchronization,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct OperationTotals {
+    pub durations: Distribution,
+    pub bytes: Sum,
+}
+
+merge_fields!(OperationTotals: durations, bytes);
+
+impl OperationTotals {
+    pub fn record(&mut self, duration_ns: u64, bytes: Option<u64>) {
+        self.durations.record(duration_ns);
+        self.bytes.merge_from(&Sum(bytes));
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct HostTotals {
+    pub operations: BTreeMap<Operation, OperationTotals>,
+    /// While any thread was building.
+    pub building_ns: Sum,
+    /// While any thread was waiting for a device, and none was building.
+    pub waiting_ns: Sum,
+}
+
+merge_fields!(HostTotals: operations, building_ns, waiting_ns);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ScopeTotals {
+    pub durations: Distribution,
+    /// Calls that were counted without being timed.
+    pub untimed: u64,
+    pub allocation_count: u64,
+    pub allocated_bytes: u64,
+}
+
+merge_fields!(ScopeTotals: durations, untimed, allocation_count, allocated_bytes);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ProgramTotals {
+    pub compiles: u64,
+    pub loads: u64,
+    pub failures: u64,
+    /// Compiling, loading and linking.
+    pub build_ns: u64,
+    /// Reading its binaries back.
+    pub fetch_ns: u64,
+}
+
+merge_fields!(ProgramTotals: compiles, loads, failures, build_ns, fetch_ns);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ObservedCache {
+    pub hits: u64,
+    pub misses: u64,
+    pub evictions: u64,
+    pub compile_ns: u64,
+}
+
+merge_fields!(ObservedCache: hits, misses, evictions, compile_ns);
+
+/// Device memory.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct AllocationTotals {
+    pub count: u64,
+    pub bytes: u64,
+    /// The most that one process held at once.
+    pub peak: Peak,
+    /// Not freed when the profile was written.
+    pub live_bytes: Sum,
+    pub unmatched_frees: u64,
+}
+
+merge_fields!(AllocationTotals: count, bytes, peak, live_bytes, unmatched_frees);
+
+/// A largest value, which is `None` for good once a candidate was unknown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Peak(pub Option<u64>);
+
+impl Default for Peak {
+    fn default() -> Self {
+        Self(Some(0))
+    }
+}
+
+impl Merge for Peak {
+    fn merge_from(&mut self, other: &Self) {
+        self.0 = self.0.zip(other.0).map(|(ours, theirs)| ours.max(theirs));
+    }
+}

@@ -1,0 +1,132 @@
+//! How each kernel ran on each device.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::{DeviceView, OperationStatistics, ms, program_id, ratio, sort_descending};
+use crate::profile::{KernelTotals, VariantKey, VariantTotals};
+
+const LISTED_VARIANTS: usize = 8;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct ExecutionStatistics {
+    pub kernel_name: String,
+    pub device: String,
+    /// The device's position in `run.devices`, which tells identical ones apart.
+    pub device_index: usize,
+    /// Successful, failed and unfinished.
+    pub total_executions: u64,
+    pub successful_executions: u64,
+    pub failed_executions: u64,
+    pub unfinished_executions: u64,
+    pub success_rate: Option<f64>,
+    pub total_execution_time_ms: Option<f64>,
+    pub average_execution_time_ms: Option<f64>,
+    /// Its share, from 0 to 1, of the time of all kernels.
+    pub time_share: Option<f64>,
+    pub last_execution_time: Option<Timestamp>,
+    pub use_vectorization: Option<bool>,
+    pub vector_width: Option<u32>,
+    pub vectorization_factor: Option<u32>,
+    /// From start to end.
+    pub timing: OperationStatistics,
+    /// From queued to start.
+    pub queue_wait: OperationStatistics,
+    pub first_execution_ms: Option<f64>,
+    /// Some drivers compile a kernel here, before its first start.
+    pub first_queue_wait_ms: Option<f64>,
+    /// The most costly few of `variant_count`.
+    pub variants: Vec<VariantStatistics>,
+    pub variant_count: usize,
+}
+
+/// The executions of one program's kernel at one launch size.
+#[derive(Clone, Debug, Serialize)]
+pub struct VariantStatistics {
+    pub program: Option<String>,
+    /// `None` where it is unknown, and for the variant that gathers those beyond the limit.
+    pub global_size: Option<Vec<u64>>,
+    /// Also `None` where the driver chose it.
+    pub work_group_size: Option<Vec<u64>>,
+    pub local_memory_bytes: Option<u64>,
+    pub private_memory_bytes: Option<u64>,
+    pub timing: OperationStatistics,
+    /// Without the first execution in each process.
+    pub steady_timing: OperationStatistics,
+}
+
+impl ExecutionStatistics {
+    fn new(name: &str, view: &DeviceView, totals: &KernelTotals) -> Self {
+        let timing = OperationStatistics::of_kernel(&totals.durations());
+        let successful = timing.count.saturating_add(totals.untimed);
+        let ended = successful.saturating_add(totals.failed);
+        let mut variants: Vec<_> = totals.variants.0.iter().collect();
+        variants.sort_by_key(|(_, variant)| {
+            std::cmp::Reverse(variant.steady.sum().saturating_add(variant.warm_ups.sum()))
+        });
+        Self {
+            kernel_name: name.into(),
+            device: view.device.name.clone(),
+            device_index: view.index,
+            total_executions: ended.saturating_add(totals.unfinished),
+            successful_executions: successful,
+            failed_executions: totals.failed,
+            unfinished_executions: totals.unfinished,
+            success_rate: ratio(successful as f64, ended as f64),
+            total_execution_time_ms: timing.total_duration_ms,
+            average_execution_time_ms: timing.avg_duration_ms,
+            time_share: None,
+            last_execution_time: totals.launched.map(|window| window.last),
+            use_vectorization: None,
+            vector_width: None,
+            vectorization_factor: None,
+            timing,
+            queue_wait: OperationStatistics::of_kernel(&totals.queue_wait),
+            first_execution_ms: totals.first.and_then(|first| first.duration_ns).map(ms),
+            first_queue_wait_ms: totals.first.and_then(|first| first.queue_wait_ns).map(ms),
+            variant_count: variants.len(),
+            variants: (variants.into_iter().take(LISTED_VARIANTS))
+                .map(|(key, totals)| VariantStatistics::new(key, totals))
+                .collect(),
+        }
+    }
+
+    pub fn execution_count(&self) -> u64 {
+        self.total_executions
+    }
+
+    pub fn average_execution_time(&self) -> Option<Duration> {
+        self.average_execution_time_ms.map(|ms| Duration::from_secs_f64(ms / 1e3))
+    }
+}
+
+impl VariantStatistics {
+    fn new(key: &VariantKey, totals: &VariantTotals) -> Self {
+        let known = |sizes: &Vec<u64>| (!sizes.is_empty()).then(|| sizes.clone());
+        Self {
+            program: key.program.map(program_id),
+            global_size: known(&key.global),
+            work_group_size: known(&key.local),
+            local_memory_bytes: key.local_memory_bytes,
+            private_memory_bytes: key.private_memory_bytes,
+            timing: OperationStatistics::of_kernel(&totals.durations()),
+            steady_timing: OperationStatistics::of_kernel(&totals.steady),
+        }
+    }
+}
+
+pub(super) fn rows(devices: &[DeviceView]) -> Vec<ExecutionStatistics> {
+    let mut rows = Vec::new();
+    for view in devices {
+        let kernels = view.totals.kernels.iter();
+        rows.extend(kernels.map(|(name, totals)| ExecutionStatistics::new(name, view, totals)));
+    }
+    let all_ms = rows.iter().filter_map(|row| row.total_execution_time_ms).sum();
+    for row in &mut rows {
+        row.time_share = row.total_execution_time_ms.and_then(|ms| ratio(ms, all_ms));
+    }
+    sort_descending(&mut rows, |row| row.total_execution_time_ms);
+    rows
+}

@@ -1,0 +1,112 @@
+//! The five statistics, derived from a [`Profile`] and nothing else.
+//!
+//! Durations are milliseconds and sizes are bytes. What cannot be known is `None`.
+
+mod caches;
+mod kernels;
+mod memory;
+mod operations;
+mod programs;
+mod run;
+mod scopes;
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::profile::{Device, DeviceTotals};
+use crate::{Merge, Profile};
+pub use caches::KernelCacheStatistics;
+pub use kernels::{ExecutionStatistics, VariantStatistics};
+pub use memory::{DeviceMemory, MemoryUsageAnalysis, UsageBasis};
+pub use operations::{Consistency, OperationStatistics};
+pub use programs::ProgramStatistics;
+pub use run::{DeviceSummary, HostSummary, ProcessSummary, RunSummary};
+pub use scopes::ProfilerStats;
+
+/// The version of the JSON form. It rises only when a field is removed or changes its meaning.
+pub const SCHEMA: u32 = 1;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Report {
+    pub schema: u32,
+    pub run: RunSummary,
+    /// The most costly first.
+    pub kernels: Vec<ExecutionStatistics>,
+    pub operations: Vec<OperationStatistics>,
+    /// The largest peak first.
+    pub memory: Vec<MemoryUsageAnalysis>,
+    pub caches: Vec<KernelCacheStatistics>,
+    /// The most costly first.
+    pub scopes: Vec<ProfilerStats>,
+    /// The largest saving first.
+    pub findings: Vec<Finding>,
+    pub device_memory: DeviceMemory,
+    /// The most costly first.
+    pub programs: Vec<ProgramStatistics>,
+}
+
+/// Something worth fixing.
+#[derive(Clone, Debug, Serialize)]
+pub struct Finding {
+    pub kind: String,
+    pub subject: String,
+    pub message: String,
+    pub estimated_saving_ms: Option<f64>,
+    pub estimated_saving_bytes: Option<u64>,
+}
+
+/// A device with the totals of all ranks that used it.
+struct DeviceView<'a> {
+    device: &'a Device,
+    /// Its position in [`RunSummary::devices`].
+    index: usize,
+    totals: DeviceTotals,
+}
+
+impl Report {
+    pub fn new(profile: &Profile) -> Self {
+        let mut folded = BTreeMap::<_, DeviceTotals>::new();
+        for (key, totals) in &profile.devices {
+            folded.entry(&key.device).or_default().merge_from(totals);
+        }
+        let devices: Vec<_> = (folded.into_iter().enumerate())
+            .map(|(index, (device, totals))| DeviceView { device, index, totals })
+            .collect();
+        let written_at = profile.runs.iter().map(|run| run.time_at(run.duration_ns)).max();
+        let written_at = written_at.unwrap_or_default();
+        Self {
+            schema: SCHEMA,
+            run: RunSummary::new(profile, &devices),
+            kernels: kernels::rows(&devices),
+            operations: operations::rows(profile),
+            memory: memory::rows(&devices, written_at),
+            caches: caches::rows(profile, written_at),
+            scopes: scopes::rows(profile),
+            findings: Vec::new(),
+            device_memory: DeviceMemory::new(&profile.allocations),
+            programs: programs::rows(profile),
+        }
+    }
+}
+
+fn ms(ns: u64) -> f64 {
+    fractional_ms(ns as f64)
+}
+
+fn fractional_ms(ns: f64) -> f64 {
+    ns / 1e6
+}
+
+fn ratio(part: f64, whole: f64) -> Option<f64> {
+    (whole > 0.0).then(|| part / whole)
+}
+
+/// Sorts the largest first and the unknown last. Ties keep their order.
+pub fn sort_descending<T>(rows: &mut [T], key: impl Fn(&T) -> Option<f64>) {
+    rows.sort_by(|a, b| key(b).unwrap_or(f64::MIN).total_cmp(&key(a).unwrap_or(f64::MIN)));
+}
+
+fn program_id(hash: u64) -> String {
+    format!("{hash:016x}")
+}

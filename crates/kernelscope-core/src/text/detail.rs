@@ -1,0 +1,105 @@
+//! All that is known about each kernel of a report.
+
+use super::page::{FAINT, HEADING, PLAIN, Page};
+use super::summary::device_title;
+use super::table::Table;
+use super::units::{bytes, count, counted, duration, percent};
+use super::{Layout, warnings};
+use crate::report::{ExecutionStatistics, MemoryUsageAnalysis, Report, VariantStatistics};
+
+pub fn kernel_detail(report: &Report, layout: Layout) -> String {
+    let mut page = Page::new(layout);
+    for kernel in &report.kernels {
+        page.gap();
+        page.paragraph(HEADING, "", &kernel.kernel_name);
+        let device = &report.run.devices[kernel.device_index];
+        page.paragraph(PLAIN, "", &device_title(&report.run, kernel.device_index, device));
+        executions(&mut page, kernel);
+        variants(&mut page, kernel);
+        let its_own = |row: &&MemoryUsageAnalysis| {
+            row.kernel_name == kernel.kernel_name && row.device_index == kernel.device_index
+        };
+        if let Some(row) = report.memory.iter().find(its_own) {
+            memory(&mut page, row);
+        }
+    }
+    warnings::write(&mut page, &report.run);
+    page.text
+}
+
+fn executions(page: &mut Page, kernel: &ExecutionStatistics) {
+    let outcomes = format!(
+        "{}: {} successful, {} failed, {} unfinished",
+        counted(kernel.total_executions, "execution"),
+        count(kernel.successful_executions),
+        count(kernel.failed_executions),
+        count(kernel.unfinished_executions),
+    );
+    page.paragraph(PLAIN, "", &outcomes);
+    let column = |times: &crate::report::OperationStatistics, first_ms| {
+        [
+            ("timed", count(times.count)),
+            ("total", duration(times.total_duration_ms)),
+            ("first", duration(first_ms)),
+            ("minimum", duration(times.min_duration_ms)),
+            ("mean", duration(times.avg_duration_ms)),
+            ("p50", duration(times.median_duration_ms)),
+            ("p95", duration(times.p95_duration_ms)),
+            ("p99", duration(times.p99_duration_ms)),
+            ("maximum", duration(times.max_duration_ms)),
+            ("deviation", duration(times.standard_deviation_ms)),
+            ("variation", percent(times.coefficient_of_variation_percent)),
+        ]
+    };
+    let running = column(&kernel.timing, kernel.first_execution_ms);
+    let queued = column(&kernel.queue_wait, kernel.first_queue_wait_ms);
+    let rows: Vec<_> = running.iter().zip(&queued).collect();
+    Table::new("Time", &rows, rows.len(), |(running, _)| running.0.into())
+        .column("running", |(running, _)| running.1.clone())
+        .column("queued", |(_, queued)| queued.1.clone())
+        .write(page);
+}
+
+fn variants(page: &mut Page, kernel: &ExecutionStatistics) {
+    let size = |sizes: &[u64]| sizes.iter().map(u64::to_string).collect::<Vec<_>>().join("×");
+    let name = |row: &VariantStatistics| match (&row.global_size, &row.work_group_size) {
+        (Some(global), Some(group)) => format!("{} in groups of {}", size(global), size(group)),
+        (Some(global), None) => size(global),
+        (None, _) => "other or unknown".into(),
+    };
+    let rows = &kernel.variants;
+    Table::new("Launch sizes", rows, rows.len(), name)
+        .column_if(
+            |row| row.program != rows[0].program,
+            "program",
+            |row| row.program.as_deref().map_or("-", |id| &id[..8]).into(),
+        )
+        .column("total", |row| duration(row.timing.total_duration_ms))
+        .column("timed", |row| count(row.timing.count))
+        .column("p50", |row| duration(row.timing.median_duration_ms))
+        .column("p99", |row| duration(row.timing.p99_duration_ms))
+        .column("variation", |row| percent(row.steady_timing.coefficient_of_variation_percent))
+        .column("local", |row| bytes(row.local_memory_bytes))
+        .column("private", |row| bytes(row.private_memory_bytes))
+        .write(page);
+    if kernel.variant_count > rows.len() {
+        page.paragraph(FAINT, "  ", &format!("and {} more", kernel.variant_count - rows.len()));
+    }
+    if !rows.is_empty() {
+        page.paragraph(FAINT, "  ", "Variation leaves out the first launch at each size.");
+    }
+}
+
+fn memory(page: &mut Page, memory: &MemoryUsageAnalysis) {
+    let rounded = |figure: Option<f64>| bytes(figure.map(|figure| figure.round() as u64));
+    let rows = [
+        ("samples", count(memory.sample_count)),
+        ("least", bytes(memory.minimum_memory_usage)),
+        ("average", rounded(memory.average_memory_usage)),
+        ("peak", bytes(memory.peak_memory_usage)),
+        ("deviation", rounded(memory.memory_standard_deviation)),
+    ];
+    Table::new("Memory per launch", &rows, rows.len(), |row| row.0.into())
+        .column("", |row| row.1.clone())
+        .write(page);
+}

@@ -1,0 +1,29 @@
+//! A report as text for a person to read.
+
+mod detail;
+mod names;
+mod page;
+mod summary;
+mod table;
+pub mod units;
+mod warnings;
+
+pub use detail::kernel_detail;
+pub use names::printable;
+pub use summary::summary;
+
+/// How the text is to be fitted.
+#[derive(Clone, Copy, Debug)]
+pub struct Layout {
+    /// In terminal columns.
+    pub width: usize,
+    pub colour: bool,
+    /// The most kernels to list. The other tables are at most as long.
+    pub rows: usize,
+}
+
+impl Default for Layout {
+    fn default() -> Self {
+        Self { width: 100, colour: false, rows: 10 }
+    }
+}

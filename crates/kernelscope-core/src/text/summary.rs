@@ -1,0 +1,199 @@
+//! The whole run at a glance.
+
+use super::names::{elide, printable};
+use super::page::{BAR, FAINT, HEADING, PLAIN, Page};
+use super::table::Table;
+use super::units::{bandwidth, bytes, count, counted, duration, percent};
+use super::{Layout, warnings};
+use crate::profile::Operation;
+use crate::report::{DeviceSummary, ExecutionStatistics, ProgramStatistics, Report, RunSummary};
+
+const LONGEST_BAR: usize = 40;
+
+pub fn summary(report: &Report, layout: Layout) -> String {
+    let mut page = Page::new(layout);
+    // The lesser tables grow only when more rows than usual were asked for.
+    let few = if layout.rows > Layout::default().rows { layout.rows } else { layout.rows.min(5) };
+    title(&mut page, &report.run);
+    if !report.scopes.is_empty() || !report.run.devices.is_empty() {
+        time_spent(&mut page, &report.run);
+    }
+    kernels(&mut page, report);
+    transfers(&mut page, report);
+    memory(&mut page, report, few);
+    builds(&mut page, report, few);
+    calls(&mut page, report, few);
+    warnings::write(&mut page, &report.run);
+    page.text
+}
+
+fn title(page: &mut Page, run: &RunSummary) {
+    page.put(HEADING, &elide(&printable(&run.command.join(" ")), page.layout.width));
+    page.end_line();
+    let mut facts = vec![duration(run.duration_ms)];
+    if run.run_count > 1 {
+        facts[0] += &format!(" over {}", counted(run.run_count as u64, "run"));
+    }
+    facts.push(match (run.signal, run.exit_code) {
+        (Some(signal), _) => format!("ended by signal {signal}"),
+        (None, Some(code)) => format!("exit code {code}"),
+        (None, None) => "still running when this was written".into(),
+    });
+    if !run.complete {
+        facts.push("partial profile".into());
+    }
+    if run.process_count > 1 {
+        facts.push(counted(run.process_count, "process"));
+    }
+    facts.extend(run.tags.iter().map(|(key, value)| format!("{key}={value}")));
+    page.paragraph(PLAIN, "", &facts.join(", "));
+}
+
+fn time_spent(page: &mut Page, run: &RunSummary) {
+    let host = &run.host;
+    let parts = [
+        ("building", host.building_ms),
+        ("waiting", host.waiting_ms),
+        ("own work", host.own_work_ms),
+    ];
+    bars(page, "Host", &parts, run.duration_ms);
+    for (index, device) in run.devices.iter().enumerate() {
+        let mut parts = vec![("kernels", device.kernel_ms), ("transfers", device.transfer_ms)];
+        let commands_ms = device.kernel_ms.unwrap_or(0.0) + device.transfer_ms.unwrap_or(0.0);
+        if device.busy_ms.is_some_and(|busy_ms| commands_ms > 1.01 * busy_ms) {
+            parts.push(("overlapped", device.busy_ms.map(|busy_ms| commands_ms - busy_ms)));
+        }
+        parts.push(("idle", device.idle_ms));
+        let watched_ms = device.busy_ms.zip(device.idle_ms).map(|(busy, idle)| busy + idle);
+        bars(
+            page,
+            &device_title(run, index, device),
+            &parts,
+            watched_ms.unwrap_or(run.duration_ms),
+        );
+    }
+}
+
+pub(super) fn device_title(run: &RunSummary, index: usize, device: &DeviceSummary) -> String {
+    let several_hosts = run.devices.iter().any(|other| other.host != device.host);
+    match run.devices.len() {
+        1 => format!("Device: {}", device.name),
+        _ if several_hosts => format!("Device {index}: {} on {}", device.name, device.host),
+        _ => format!("Device {index}: {}", device.name),
+    }
+}
+
+fn bars(page: &mut Page, heading: &str, parts: &[(&str, Option<f64>)], whole_ms: f64) {
+    page.gap();
+    page.paragraph(HEADING, "", heading);
+    for (label, ms) in parts {
+        let share = ms.filter(|_| whole_ms > 0.0).map(|ms| ms / whole_ms);
+        let figures = format!(
+            "  {label:<10} {:>8} {:>6}  ",
+            duration(*ms),
+            percent(share.map(|s| 100.0 * s))
+        );
+        let room = page.layout.width.saturating_sub(figures.chars().count()).min(LONGEST_BAR);
+        let length = (share.unwrap_or(0.0).min(1.0) * room as f64).round() as usize;
+        page.put(PLAIN, &figures);
+        if length > 0 {
+            page.put(BAR, &"█".repeat(length));
+        }
+        page.end_line();
+    }
+}
+
+fn kernels(page: &mut Page, report: &Report) {
+    let mixed = |row: &ExecutionStatistics| {
+        row.variant_count > 1 && row.timing.coefficient_of_variation_percent.is_some()
+    };
+    let limit = page.layout.rows;
+    Table::new("Kernels", &report.kernels, limit, |row| row.kernel_name.clone())
+        .column_if(|_| report.run.devices.len() > 1, "device", |row| row.device_index.to_string())
+        .column("total", |row| duration(row.total_execution_time_ms))
+        .column("share", |row| percent(row.time_share.map(|share| 100.0 * share)))
+        .column("count", |row| count(row.total_executions))
+        .column_if(|row| row.failed_executions > 0, "failed", |row| count(row.failed_executions))
+        .column("p50", |row| duration(row.timing.median_duration_ms))
+        .column("p99", |row| duration(row.timing.p99_duration_ms))
+        .column("variation", |row| {
+            let mark = if mixed(row) { "*" } else { "" };
+            format!("{mark}{}", percent(row.timing.coefficient_of_variation_percent))
+        })
+        .column("first", |row| duration(row.first_execution_ms))
+        .write(page);
+    if report.kernels.iter().take(limit).any(mixed) {
+        let note = "over several sizes or programs; `kernelscope report --kernel NAME` shows each";
+        page.paragraph(FAINT, "  * ", note);
+    }
+}
+
+fn transfers(page: &mut Page, report: &Report) {
+    let kinds = Operation::TransferHostToDevice..=Operation::Migrate;
+    let rows: Vec<_> =
+        report.operations.iter().filter(|row| kinds.contains(&row.operation)).collect();
+    Table::new("Transfers", &rows, rows.len(), |row| row.operation.to_string())
+        .column("total", |row| duration(row.total_duration_ms))
+        .column("count", |row| count(row.count))
+        .column("size", |row| bytes(row.bytes))
+        .column("bandwidth", |row| bandwidth(row.bytes_per_second()))
+        .column("p50", |row| duration(row.median_duration_ms))
+        .column("p99", |row| duration(row.p99_duration_ms))
+        .write(page);
+}
+
+fn memory(page: &mut Page, report: &Report, limit: usize) {
+    let memory = &report.device_memory;
+    if memory.allocation_count == 0 {
+        return;
+    }
+    let rows: Vec<_> = report.memory.iter().filter(|row| row.sample_count > 0).collect();
+    page.gap();
+    Table::new("Memory per launch", &rows, limit, |row| row.kernel_name.clone())
+        .column_if(|_| report.run.devices.len() > 1, "device", |row| row.device_index.to_string())
+        .column("peak", |row| bytes(row.peak_memory_usage))
+        .column("average", |row| bytes(row.average_memory_usage.map(|mean| mean.round() as u64)))
+        .column("least", |row| bytes(row.minimum_memory_usage))
+        .write(page);
+    let mut facts = format!(
+        "{} allocated in {}",
+        bytes(memory.allocated_bytes),
+        counted(memory.allocation_count, "buffer")
+    );
+    if let Some(peak) = memory.peak_live_bytes {
+        let holder = if report.run.process_count > 1 { " by one process" } else { "" };
+        facts += &format!("; at most {} held at once{holder}", bytes(peak));
+    }
+    if let Some(live @ 1..) = memory.live_bytes {
+        facts += &format!("; {} still held at the end", bytes(live));
+    }
+    page.paragraph(PLAIN, if rows.is_empty() { "" } else { "  " }, &facts);
+}
+
+fn builds(page: &mut Page, report: &Report, limit: usize) {
+    let name = |row: &ProgramStatistics| match row.kernels.as_slice() {
+        [] => format!("program {}", &row.program[..8]),
+        [only] => only.clone(),
+        [first, others @ ..] => format!("{first} and {} more", others.len()),
+    };
+    Table::new("Builds", &report.programs, limit, name)
+        .column("total", |row| duration(row.build_time_ms + row.binary_fetch_time_ms))
+        .column("compiled", |row| count(row.compile_count))
+        .column_if(|row| row.load_count > 0, "from binary", |row| count(row.load_count))
+        .column_if(|row| row.failure_count > 0, "failed", |row| count(row.failure_count))
+        .column_if(
+            |row| row.binary_fetch_time_ms > 0.0,
+            "fetching binaries",
+            |row| duration(row.binary_fetch_time_ms),
+        )
+        .write(page);
+}
+
+fn calls(page: &mut Page, report: &Report, limit: usize) {
+    Table::new("Host calls", &report.scopes, limit, |row| row.name.clone())
+        .column("total", |row| duration(row.total_ms))
+        .column("count", |row| count(row.count))
+        .column("p50", |row| duration(row.p50_ms))
+        .column("p99", |row| duration(row.p99_ms))
+        .write(page);
+}

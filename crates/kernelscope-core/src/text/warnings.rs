@@ -1,0 +1,45 @@
+//! The words for everything that is missing from a report.
+
+use super::page::{Page, WARNING};
+use super::units::counted;
+use crate::profile::MAX_NAMES;
+use crate::report::RunSummary;
+
+pub fn write(page: &mut Page, run: &RunSummary) {
+    let lost = run.lost;
+    let losses = [
+        (
+            lost.unfinished,
+            "unfinished command",
+            "still queued or running at the end, and not timed",
+        ),
+        (lost.invalid_timestamps, "command", "with invalid timestamps: counted, but not timed"),
+        (
+            lost.dropped,
+            "event",
+            "dropped because kernelscope fell behind: counts and totals are too low, and figures \
+             that depend on them are left out",
+        ),
+        (
+            lost.names_over_limit,
+            "name",
+            &format!(
+                "over the limit of {}, and counted together",
+                super::units::count(MAX_NAMES as u64)
+            ),
+        ),
+        (
+            run.processes_missed,
+            "process",
+            "not measured to the end: left running when the program exited, or unable to reach \
+             kernelscope",
+        ),
+    ];
+    let losses = losses.iter().filter(|(number, ..)| *number > 0);
+    let losses = losses.map(|(number, noun, rest)| format!("{} {rest}.", counted(*number, noun)));
+    let warnings: Vec<_> = run.notices.iter().cloned().chain(losses).collect();
+    if !warnings.is_empty() {
+        page.gap();
+    }
+    warnings.iter().for_each(|warning| page.paragraph(WARNING, "! ", warning));
+}

@@ -1,0 +1,115 @@
+//! Making and freeing memory.
+
+use kernelscope_wire::Role;
+
+use super::events::{let_go_if, marker};
+use crate::opencl::call::{Call, Outcome};
+use crate::opencl::door::hooks;
+use crate::opencl::ffi::*;
+use crate::opencl::memory::Side;
+use crate::opencl::pending::Reach;
+use crate::opencl::queue::Enqueue;
+
+hooks! {
+    14 clCreateBuffer(context: Handle, flags: u64, size: usize, host: Opaque, status: Opaque) -> Handle
+        = |call, real()| create(call, Role::Allocate, real);
+    146 clCreateBufferWithProperties(context: Handle, list: Opaque, flags: u64, size: usize, host: Opaque, status: Opaque) -> Handle
+        = |call, real()| create(call, Role::Allocate, real);
+    152 clCreateBufferWithPropertiesINTEL(context: Handle, list: Opaque, flags: u64, size: usize, host: Opaque, status: Opaque) -> Handle
+        = |call, real()| create(call, Role::Allocate, real);
+    153 clCreateBufferNV(context: Handle, flags: u64, more_flags: u64, size: usize, host: Opaque, status: Opaque) -> Handle
+        = |call, real()| create(call, Role::Allocate, real);
+    82 clCreateSubBuffer(parent: Handle, flags: u64, kind: u32, region: Opaque, status: Opaque) -> Handle
+        = |call, real()| create(call, Role::Other, real);
+    15 clCreateImage2D(context: Handle, flags: u64, format: Opaque, width: usize, height: usize, pitch: usize, host: Opaque, status: Opaque) -> Handle
+        = |call, real()| create(call, Role::Allocate, real);
+    16 clCreateImage3D(
+        context: Handle, flags: u64, format: Opaque, width: usize, height: usize, depth: usize,
+        row_pitch: usize, slice_pitch: usize, host: Opaque, status: Opaque,
+    ) -> Handle = |call, real()| create(call, Role::Allocate, real);
+    96 clCreateImage(context: Handle, flags: u64, format: Opaque, layout: Opaque, host: Opaque, status: Opaque) -> Handle
+        = |call, real()| create(call, Role::Allocate, real);
+    147 clCreateImageWithProperties(context: Handle, list: Opaque, flags: u64, format: Opaque, layout: Opaque, host: Opaque, status: Opaque) -> Handle
+        = |call, real()| create(call, Role::Allocate, real);
+    124 clCreatePipe(context: Handle, flags: u64, packet_size: u32, packets: u32, list: Opaque, status: Opaque) -> Handle
+        = |call, real()| create(call, Role::Allocate, real);
+    66 clCreateFromGLBuffer(context: Handle, flags: u64, buffer: u32, status: Opaque) -> Handle
+        = |call, real()| create(call, Role::Allocate, real);
+    69 clCreateFromGLRenderbuffer(context: Handle, flags: u64, buffer: u32, status: Opaque) -> Handle
+        = |call, real()| create(call, Role::Allocate, real);
+    108 clCreateFromGLTexture(context: Handle, flags: u64, target: u32, level: i32, texture: u32, status: Opaque) -> Handle
+        = |call, real()| create(call, Role::Allocate, real);
+    17 clRetainMemObject(memory: Handle) -> Status
+        = |call, real()| call.then(real, |recorder, _| recorder.process.opencl.memory.retain(memory));
+    18 clReleaseMemObject(memory: Handle) -> Status
+        = |call, real()| free(call, || call.process().opencl.memory.release(memory, call.process()), real);
+    20 clGetMemObjectInfo(memory: Handle, name: u32, room: usize, value: Opaque, size: Opaque) -> Status
+        = |call, real()| let_go_if(name == MEM_REFERENCE_COUNT, call, real);
+
+    126 clSVMAlloc(context: Handle, flags: u64, size: usize, alignment: u32) -> usize
+        = |call, real()| allocate(call, size, Side::Device, real);
+    154 clHostMemAllocINTEL(context: Handle, list: Opaque, size: usize, alignment: u32, status: Opaque) -> usize
+        = |call, real()| allocate(call, size, Side::Host, real);
+    155 clDeviceMemAllocINTEL(context: Handle, device: Handle, list: Opaque, size: usize, alignment: u32, status: Opaque) -> usize
+        = |call, real()| allocate(call, size, Side::Device, real);
+    156 clSharedMemAllocINTEL(context: Handle, device: Handle, list: Opaque, size: usize, alignment: u32, status: Opaque) -> usize
+        = |call, real()| allocate(call, size, Side::Device, real);
+    127 clSVMFree(context: Handle, address: usize) -> ()
+        = |call, real()| free_address(call, address, real);
+    157 clMemFreeINTEL(context: Handle, address: usize) -> Status
+        = |call, real()| free_address(call, address, real);
+    158 clMemBlockingFreeINTEL(context: Handle, address: usize) -> Status = |call, real()| {
+        let status = free_address(call, address, real);
+        call.note(|recorder| recorder.sweep(Reach::Oldest));
+        status
+    };
+    128 clEnqueueSVMFree(
+        queue: Handle, count: u32, addresses: In<usize>, callback: Opaque, data: Opaque,
+        waits: u32, wait_list: Opaque, event: Out<Handle>,
+    ) -> Status = |call, real(event)| {
+        let status = marker(call, Enqueue::new(queue, waits, event), real);
+        // With a callback, it is the program that frees them.
+        if status == SUCCESS && callback == 0 {
+            let (process, addresses) = (call.process(), addresses.slice(count as usize));
+            call.note(|_| addresses.iter().for_each(|address| _ = process.opencl.memory.free(*address, process)));
+        }
+        status
+    };
+}
+
+fn create(call: &Call, role: Role, real: impl FnOnce() -> Handle) -> Handle {
+    call.timed(role, real, |recorder, returned| {
+        if let Some(handle) = returned.result.non_null() {
+            recorder.process.opencl.memory.created(
+                handle,
+                returned.name,
+                call.driver,
+                recorder.process,
+            );
+        }
+    })
+}
+
+fn allocate(call: &Call, size: usize, side: Side, real: impl FnOnce() -> usize) -> usize {
+    call.timed(Role::Allocate, real, |recorder, returned| {
+        if returned.result != 0 {
+            recorder.process.opencl.memory.allocated(
+                returned.result,
+                size,
+                side,
+                returned.name,
+                recorder.process,
+            );
+        }
+    })
+}
+
+/// `forget` notes the free, and says whether it ends an allocation.
+fn free<R: Outcome>(call: &Call, forget: impl FnOnce() -> bool, real: impl FnOnce() -> R) -> R {
+    let role = if call.note(|_| forget()) == Some(true) { Role::Free } else { Role::Other };
+    call.timed(role, real, |_, _| {})
+}
+
+fn free_address<R: Outcome>(call: &Call, address: usize, real: impl FnOnce() -> R) -> R {
+    free(call, || call.process().opencl.memory.free(address, call.process()), real)
+}

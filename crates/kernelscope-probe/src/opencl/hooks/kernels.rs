@@ -1,0 +1,177 @@
+//! Making kernels, giving them arguments and launching them.
+
+use kernelscope_wire::Event;
+
+use super::events::let_go_if;
+use crate::opencl::call::Call;
+use crate::opencl::device::{Device, platform_name};
+use crate::opencl::door::hooks;
+use crate::opencl::ffi::*;
+use crate::opencl::kernel::{Kernel, Shape};
+use crate::opencl::memory::{address_key, handle_key};
+use crate::opencl::pending::Work;
+use crate::opencl::queue::Enqueue;
+use crate::recorder::Recorder;
+
+hooks! {
+    34 clCreateKernel(program: Handle, name: Opaque, status: Opaque) -> Handle
+        = |call, real()| call.then(real, |_, kernel| _ = Kernel::add(kernel, true, call.driver, call.process()));
+    35 clCreateKernelsInProgram(program: Handle, room: u32, kernels: Out<Handle>, count: Out<u32>) -> Status
+        = |call, real(count)| create_all(call, room, kernels, count, real);
+    137 clCloneKernel(original: Handle, status: Opaque) -> Handle
+        = |call, real()| call.then(real, |recorder, copy| {
+            let kernels = &recorder.process.opencl.kernels;
+            kernels.get(original).map(|original| kernels.insert(copy, original.duplicate()));
+        });
+    36 clRetainKernel(kernel: Handle) -> Status
+        = |call, real()| call.then(real, |recorder, _| recorder.process.opencl.kernels.retain(kernel));
+    37 clReleaseKernel(kernel: Handle) -> Status = |call, real()| {
+        call.note(|recorder| recorder.process.opencl.kernels.release(kernel));
+        call.plain(real)
+    };
+    39 clGetKernelInfo(kernel: Handle, name: u32, room: usize, value: Opaque, size: Opaque) -> Status
+        = |call, real()| let_go_if(name == KERNEL_REFERENCE_COUNT, call, real);
+
+    38 clSetKernelArg(kernel: Handle, index: u32, size: usize, value: In<u8>) -> Status
+        = |call, real()| call.counted(real, |recorder| {
+            let handle = (size == size_of::<Handle>()).then(|| value.read_as(0)).flatten();
+            recorder.set_argument(kernel, index, handle.map_or(0, handle_key));
+        });
+    134 clSetKernelArgSVMPointer(kernel: Handle, index: u32, address: usize) -> Status
+        = |call, real()| call.counted(real, |recorder| recorder.set_argument(kernel, index, address_key(address)));
+    150 clSetKernelArgMemPointerINTEL(kernel: Handle, index: u32, address: usize) -> Status
+        = |call, real()| call.counted(real, |recorder| recorder.set_argument(kernel, index, address_key(address)));
+    135 clSetKernelExecInfo(kernel: Handle, name: u32, size: usize, value: In<u8>) -> Status
+        = |call, real()| call.counted(real, |recorder| set_exec_info(recorder, kernel, name, size, value));
+
+    59 clEnqueueNDRangeKernel(
+        queue: Handle, kernel: Handle, dimensions: u32, offset: Opaque, global: In<usize>, local: In<usize>,
+        waits: u32, wait_list: Opaque, event: Out<Handle>,
+    ) -> Status = |call, real(event)| {
+        let shape = || Shape::new(global.slice(dimensions as usize), local.slice(dimensions as usize));
+        launch(call, Enqueue::new(queue, waits, event), kernel, shape, real)
+    };
+    60 clEnqueueTask(queue: Handle, kernel: Handle, waits: u32, wait_list: Opaque, event: Out<Handle>) -> Status
+        = |call, real(event)| launch(call, Enqueue::new(queue, waits, event), kernel, || Shape::new(&[1], &[1]), real);
+    61 clEnqueueNativeKernel(
+        queue: Handle, function: Opaque, arguments: Opaque, size: usize, count: u32, objects: In<Handle>,
+        places: Opaque, waits: u32, wait_list: Opaque, event: Out<Handle>,
+    ) -> Status = |call, real(event)| launch_native(call, Enqueue::new(queue, waits, event), count, objects, real);
+    151 clEnqueueCommandBufferKHR(
+        count: u32, queues: Opaque, buffer: Handle, waits: u32, wait_list: Opaque, event: Out<Handle>,
+    ) -> Status = |call, real(event)| launch_command_buffer(call, event, real);
+}
+
+fn create_all(
+    call: &Call,
+    room: u32,
+    kernels: Out<Handle>,
+    count: Out<u32>,
+    real: impl FnOnce(Out<u32>) -> Status,
+) -> Status {
+    let (status, count) =
+        count.or_own(|count| call.plain(|| real(count)), |status| *status == SUCCESS);
+    call.note(|_| {
+        for kernel in kernels.written().slice(count.min(room) as usize) {
+            Kernel::add(*kernel, true, call.driver, call.process());
+        }
+    });
+    status
+}
+
+fn set_exec_info(recorder: &mut Recorder, kernel: Handle, name: u32, size: usize, value: In<u8>) {
+    if matches!(name, KERNEL_EXEC_INFO_SVM_PTRS | KERNEL_EXEC_INFO_USM_PTRS)
+        && let Some(kernel) = recorder.process.opencl.kernels.get(kernel)
+    {
+        let addresses = (0..size / size_of::<usize>()).filter_map(|index| value.read_as(index));
+        kernel.set_indirect(name, addresses.map(address_key).collect());
+    }
+}
+
+/// `shape` is called only once the driver has found the sizes to be valid.
+#[inline(always)]
+fn launch(
+    call: &Call,
+    enqueue: Enqueue,
+    kernel: Handle,
+    shape: impl FnOnce() -> Shape,
+    real: impl FnOnce(Out<Handle>) -> Status,
+) -> Status {
+    enqueue.run(
+        call,
+        real,
+        #[inline(always)]
+        |recorder, device, at| {
+            Some(Work::Kernel { site: recorder.launch(kernel, shape(), device, call.driver, at)? })
+        },
+        |recorder, at| refuse(call, recorder, enqueue.queue, kernel, "(invalid kernel)", at),
+    )
+}
+
+/// The handles of a refused call may be invalid, so the driver is not asked about them.
+#[cold]
+fn refuse(
+    call: &Call,
+    recorder: &mut Recorder,
+    queue: Handle,
+    kernel: Handle,
+    fallback: &str,
+    at: u64,
+) {
+    let (process, objects) = (call.process(), &call.process().opencl);
+    let device = objects.queues.get(queue).map(|queue| queue.device);
+    let device = device.unwrap_or_else(|| Device::of(Handle::NULL, call.driver, process));
+    let family = objects.kernels.get(kernel).map(|kernel| kernel.family());
+    let family = family.unwrap_or_else(|| objects.families.get(None, fallback.into()));
+    let site = family.site(Handle::NULL, Shape::default(), device, call.driver, process);
+    recorder.stream.send(Event::Refused { site, at });
+}
+
+/// Launches work that has no kernel object. `accepted` gets its site, and says what it is.
+fn launch_named(
+    call: &Call,
+    enqueue: Enqueue,
+    name: &str,
+    real: impl FnOnce(Out<Handle>) -> Status,
+    accepted: impl FnOnce(&mut Recorder, Device, u32, u64) -> Work,
+) -> Status {
+    let process = call.process();
+    let accepted = |recorder: &mut Recorder, device, at| {
+        let family = process.opencl.families.get(None, name.into());
+        let site = family.site(Handle::NULL, Shape::default(), device, call.driver, process);
+        Some(accepted(recorder, device, site, at))
+    };
+    enqueue.run(call, real, accepted, |recorder, at| {
+        refuse(call, recorder, enqueue.queue, Handle::NULL, name, at)
+    })
+}
+
+fn launch_native(
+    call: &Call,
+    enqueue: Enqueue,
+    count: u32,
+    objects: In<Handle>,
+    real: impl FnOnce(Out<Handle>) -> Status,
+) -> Status {
+    launch_named(call, enqueue, "(native kernel)", real, |recorder, _, site, at| {
+        let keys: Vec<_> =
+            objects.slice(count as usize).iter().map(|object| handle_key(object.0)).collect();
+        recorder.stream.send(Event::Launch { site, at, memory: Some(&keys) });
+        Work::Kernel { site }
+    })
+}
+
+/// Only the enqueue is hooked: the calls that record commands differ between versions of the
+/// extension. A buffer can span queues, so it counts as waiting for the others.
+fn launch_command_buffer(
+    call: &Call,
+    event: Out<Handle>,
+    real: impl FnOnce(Out<Handle>) -> Status,
+) -> Status {
+    let enqueue = Enqueue { queue: Handle::NULL, blocking: false, waits_for_events: true, event };
+    launch_named(call, enqueue, "(command buffer)", real, |recorder, device, site, at| {
+        recorder.stream.send(Event::Launch { site, at, memory: None });
+        let _ = platform_name(device.handle, call.driver);
+        if false { Work::UntimedKernel { site } } else { Work::Kernel { site } }
+    })
+}

@@ -1,0 +1,193 @@
+//! Reads, writes, copies, fills, maps and migrations.
+
+use kernelscope_wire::Event;
+use kernelscope_wire::Transfer::{self, *};
+
+use super::events::marker;
+use crate::opencl::call::{Call, Outcome};
+use crate::opencl::door::hooks;
+use crate::opencl::driver::Query;
+use crate::opencl::ffi::*;
+use crate::opencl::pending::Work;
+use crate::opencl::queue::Enqueue;
+
+/// How much a command moves.
+#[derive(Clone, Copy)]
+enum Size {
+    Bytes(usize),
+    /// Three lengths, the first in bytes.
+    Rectangle(In<usize>),
+    /// An image, and three lengths in pixels.
+    Pixels(Handle, In<usize>),
+    Unknown,
+}
+
+use Size::*;
+
+hooks! {
+    48 clEnqueueReadBuffer(
+        queue: Handle, buffer: Handle, blocking: u32, offset: usize, size: usize, host: Opaque,
+        waits: u32, wait_list: Opaque, event: Out<Handle>,
+    ) -> Status = |call, real(event)|
+        transfer(call, Enqueue::new(queue, waits, event).blocking(blocking), DeviceToHost, Bytes(size), real);
+    49 clEnqueueWriteBuffer(
+        queue: Handle, buffer: Handle, blocking: u32, offset: usize, size: usize, host: Opaque,
+        waits: u32, wait_list: Opaque, event: Out<Handle>,
+    ) -> Status = |call, real(event)|
+        transfer(call, Enqueue::new(queue, waits, event).blocking(blocking), HostToDevice, Bytes(size), real);
+    50 clEnqueueCopyBuffer(
+        queue: Handle, from: Handle, to: Handle, from_offset: usize, to_offset: usize, size: usize,
+        waits: u32, wait_list: Opaque, event: Out<Handle>,
+    ) -> Status = |call, real(event)|
+        transfer(call, Enqueue::new(queue, waits, event), DeviceToDevice, Bytes(size), real);
+    102 clEnqueueFillBuffer(
+        queue: Handle, buffer: Handle, pattern: Opaque, pattern_size: usize, offset: usize, size: usize,
+        waits: u32, wait_list: Opaque, event: Out<Handle>,
+    ) -> Status = |call, real(event)|
+        transfer(call, Enqueue::new(queue, waits, event), Fill, Bytes(size), real);
+    56 clEnqueueMapBuffer(
+        queue: Handle, buffer: Handle, blocking: u32, flags: u64, offset: usize, size: usize,
+        waits: u32, wait_list: Opaque, event: Out<Handle>, status: Opaque,
+    ) -> usize = |call, real(event)|
+        transfer(call, Enqueue::new(queue, waits, event).blocking(blocking), Map, Bytes(size), real);
+    58 clEnqueueUnmapMemObject(
+        queue: Handle, memory: Handle, mapped: Opaque, waits: u32, wait_list: Opaque, event: Out<Handle>,
+    ) -> Status = |call, real(event)|
+        transfer(call, Enqueue::new(queue, waits, event), Unmap, Unknown, real);
+    104 clEnqueueMigrateMemObjects(
+        queue: Handle, count: u32, objects: Opaque, flags: u64, waits: u32, wait_list: Opaque, event: Out<Handle>,
+    ) -> Status = |call, real(event)|
+        transfer(call, Enqueue::new(queue, waits, event), Migrate, Unknown, real);
+
+    86 clEnqueueReadBufferRect(
+        queue: Handle, buffer: Handle, blocking: u32, origin: Opaque, host_origin: Opaque, region: In<usize>,
+        row_pitch: usize, slice_pitch: usize, host_row_pitch: usize, host_slice_pitch: usize, host: Opaque,
+        waits: u32, wait_list: Opaque, event: Out<Handle>,
+    ) -> Status = |call, real(event)|
+        transfer(call, Enqueue::new(queue, waits, event).blocking(blocking), DeviceToHost, Rectangle(region), real);
+    87 clEnqueueWriteBufferRect(
+        queue: Handle, buffer: Handle, blocking: u32, origin: Opaque, host_origin: Opaque, region: In<usize>,
+        row_pitch: usize, slice_pitch: usize, host_row_pitch: usize, host_slice_pitch: usize, host: Opaque,
+        waits: u32, wait_list: Opaque, event: Out<Handle>,
+    ) -> Status = |call, real(event)|
+        transfer(call, Enqueue::new(queue, waits, event).blocking(blocking), HostToDevice, Rectangle(region), real);
+    88 clEnqueueCopyBufferRect(
+        queue: Handle, from: Handle, to: Handle, from_origin: Opaque, to_origin: Opaque, region: In<usize>,
+        from_row_pitch: usize, from_slice_pitch: usize, to_row_pitch: usize, to_slice_pitch: usize,
+        waits: u32, wait_list: Opaque, event: Out<Handle>,
+    ) -> Status = |call, real(event)|
+        transfer(call, Enqueue::new(queue, waits, event), DeviceToDevice, Rectangle(region), real);
+
+    51 clEnqueueReadImage(
+        queue: Handle, image: Handle, blocking: u32, origin: Opaque, region: In<usize>, row_pitch: usize,
+        slice_pitch: usize, host: Opaque, waits: u32, wait_list: Opaque, event: Out<Handle>,
+    ) -> Status = |call, real(event)|
+        transfer(call, Enqueue::new(queue, waits, event).blocking(blocking), DeviceToHost, Pixels(image, region), real);
+    52 clEnqueueWriteImage(
+        queue: Handle, image: Handle, blocking: u32, origin: Opaque, region: In<usize>, row_pitch: usize,
+        slice_pitch: usize, host: Opaque, waits: u32, wait_list: Opaque, event: Out<Handle>,
+    ) -> Status = |call, real(event)|
+        transfer(call, Enqueue::new(queue, waits, event).blocking(blocking), HostToDevice, Pixels(image, region), real);
+    53 clEnqueueCopyImage(
+        queue: Handle, image: Handle, to: Handle, from_origin: Opaque, to_origin: Opaque, region: In<usize>,
+        waits: u32, wait_list: Opaque, event: Out<Handle>,
+    ) -> Status = |call, real(event)|
+        transfer(call, Enqueue::new(queue, waits, event), DeviceToDevice, Pixels(image, region), real);
+    54 clEnqueueCopyImageToBuffer(
+        queue: Handle, image: Handle, buffer: Handle, origin: Opaque, region: In<usize>, offset: usize,
+        waits: u32, wait_list: Opaque, event: Out<Handle>,
+    ) -> Status = |call, real(event)|
+        transfer(call, Enqueue::new(queue, waits, event), DeviceToDevice, Pixels(image, region), real);
+    55 clEnqueueCopyBufferToImage(
+        queue: Handle, buffer: Handle, image: Handle, offset: usize, origin: Opaque, region: In<usize>,
+        waits: u32, wait_list: Opaque, event: Out<Handle>,
+    ) -> Status = |call, real(event)|
+        transfer(call, Enqueue::new(queue, waits, event), DeviceToDevice, Pixels(image, region), real);
+    103 clEnqueueFillImage(
+        queue: Handle, image: Handle, colour: Opaque, origin: Opaque, region: In<usize>,
+        waits: u32, wait_list: Opaque, event: Out<Handle>,
+    ) -> Status = |call, real(event)|
+        transfer(call, Enqueue::new(queue, waits, event), Fill, Pixels(image, region), real);
+    57 clEnqueueMapImage(
+        queue: Handle, image: Handle, blocking: u32, flags: u64, origin: Opaque, region: In<usize>,
+        row_pitch: Opaque, slice_pitch: Opaque, waits: u32, wait_list: Opaque, event: Out<Handle>, status: Opaque,
+    ) -> usize = |call, real(event)|
+        transfer(call, Enqueue::new(queue, waits, event).blocking(blocking), Map, Pixels(image, region), real);
+
+    129 clEnqueueSVMMemcpy(
+        queue: Handle, blocking: u32, to: usize, from: usize, size: usize,
+        waits: u32, wait_list: Opaque, event: Out<Handle>,
+    ) -> Status = |call, real(event)|
+        transfer(call, Enqueue::new(queue, waits, event).blocking(blocking), direction(call, to, from), Bytes(size), real);
+    159 clEnqueueMemcpyINTEL(
+        queue: Handle, blocking: u32, to: usize, from: usize, size: usize,
+        waits: u32, wait_list: Opaque, event: Out<Handle>,
+    ) -> Status = |call, real(event)|
+        transfer(call, Enqueue::new(queue, waits, event).blocking(blocking), direction(call, to, from), Bytes(size), real);
+    130 clEnqueueSVMMemFill(
+        queue: Handle, address: usize, pattern: Opaque, pattern_size: usize, size: usize,
+        waits: u32, wait_list: Opaque, event: Out<Handle>,
+    ) -> Status = |call, real(event)|
+        transfer(call, Enqueue::new(queue, waits, event), Fill, Bytes(size), real);
+    160 clEnqueueMemFillINTEL(
+        queue: Handle, address: usize, pattern: Opaque, pattern_size: usize, size: usize,
+        waits: u32, wait_list: Opaque, event: Out<Handle>,
+    ) -> Status = |call, real(event)|
+        transfer(call, Enqueue::new(queue, waits, event), Fill, Bytes(size), real);
+    161 clEnqueueMemsetINTEL(
+        queue: Handle, address: usize, value: i32, size: usize, waits: u32, wait_list: Opaque, event: Out<Handle>,
+    ) -> Status = |call, real(event)|
+        transfer(call, Enqueue::new(queue, waits, event), Fill, Bytes(size), real);
+    131 clEnqueueSVMMap(
+        queue: Handle, blocking: u32, flags: u64, address: usize, size: usize,
+        waits: u32, wait_list: Opaque, event: Out<Handle>,
+    ) -> Status = |call, real(event)|
+        transfer(call, Enqueue::new(queue, waits, event).blocking(blocking), Map, Bytes(size), real);
+    132 clEnqueueSVMUnmap(
+        queue: Handle, address: usize, waits: u32, wait_list: Opaque, event: Out<Handle>,
+    ) -> Status = |call, real(event)|
+        transfer(call, Enqueue::new(queue, waits, event), Unmap, Unknown, real);
+    139 clEnqueueSVMMigrateMem(
+        queue: Handle, count: u32, addresses: Opaque, sizes: Opaque, flags: u64,
+        waits: u32, wait_list: Opaque, event: Out<Handle>,
+    ) -> Status = |call, real(event)|
+        transfer(call, Enqueue::new(queue, waits, event), Migrate, Unknown, real);
+    162 clEnqueueMigrateMemINTEL(
+        queue: Handle, address: usize, size: usize, flags: u64, waits: u32, wait_list: Opaque, event: Out<Handle>,
+    ) -> Status = |call, real(event)|
+        transfer(call, Enqueue::new(queue, waits, event), Migrate, Unknown, real);
+    163 clEnqueueMemAdviseINTEL(
+        queue: Handle, address: usize, size: usize, advice: u32, waits: u32, wait_list: Opaque, event: Out<Handle>,
+    ) -> Status = |call, real(event)| marker(call, Enqueue::new(queue, waits, event), real);
+}
+
+fn direction(call: &Call, to: usize, from: usize) -> Transfer {
+    call.process().opencl.memory.direction(to, from)
+}
+
+fn transfer<R: Outcome>(
+    call: &Call,
+    enqueue: Enqueue,
+    kind: Transfer,
+    size: Size,
+    real: impl FnOnce(Out<Handle>) -> R,
+) -> R {
+    let volume = |region: In<usize>| region.slice(3).iter().copied().reduce(usize::saturating_mul);
+    let bytes = || match size {
+        Bytes(bytes) => Some(bytes),
+        Rectangle(region) => volume(region),
+        Pixels(image, region) => {
+            volume(region)?.checked_mul(call.driver.value(Query::Image(image), IMAGE_ELEMENT_SIZE)?)
+        }
+        Unknown => None,
+    };
+    enqueue.run(
+        call,
+        real,
+        |recorder, _, _| {
+            recorder.stream.send(Event::TransferIssued {});
+            Some(Work::Transfer { kind, bytes: bytes().map(|bytes| bytes as u64) })
+        },
+        |_, _| {},
+    )
+}

@@ -1,0 +1,130 @@
+//! Buffers, images and shared allocations, from their creation to their release.
+
+use std::collections::BTreeMap;
+use std::collections::hash_map::Entry;
+use std::sync::Mutex;
+
+use foldhash::HashMap;
+use kernelscope_wire::{ADDRESS_BIT, Event, Transfer};
+
+use super::driver::{Driver, Query};
+use super::ffi::*;
+use crate::lock;
+use crate::process::Process;
+
+#[derive(Default)]
+pub struct Memory {
+    objects: Mutex<HashMap<Handle, Object>>,
+    /// Allocations that are used by address.
+    regions: Mutex<BTreeMap<usize, Region>>,
+}
+
+struct Object {
+    /// The program's own.
+    references: u32,
+    /// It lies in memory that was allocated, and counted, before.
+    is_view: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Region {
+    bytes: usize,
+    side: Side,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Side {
+    Host,
+    Device,
+}
+
+/// The key of an argument that may be a memory object, or 0 if it cannot be.
+#[inline]
+pub fn handle_key(value: usize) -> u64 {
+    let value = value as u64;
+    if value.is_multiple_of(8) && (4096..ADDRESS_BIT).contains(&value) { value } else { 0 }
+}
+
+/// The key of a pointer, or 0 for null.
+pub fn address_key(address: usize) -> u64 {
+    if address == 0 { 0 } else { address as u64 | ADDRESS_BIT }
+}
+
+impl Memory {
+    /// Reports a new memory object. `call` names the call that made it.
+    pub fn created(&self, handle: Handle, call: u32, driver: &Driver, process: &Process) {
+        let (query, key) = (Query::Memory(handle), handle.0 as u64);
+        let size_of = |name| driver.value::<usize>(query, name).unwrap_or(0);
+        let bytes = size_of(MEM_SIZE) as u64;
+        let event = match (size_of(MEM_ASSOCIATED_MEMOBJECT), size_of(MEM_HOST_PTR)) {
+            (0, address) if address != 0 && self.side_of(address).is_some() => {
+                Event::View { key, parent: address_key(address), offset: 0, bytes }
+            }
+            (0, _) => Event::Allocate { call, key, bytes },
+            (parent, _) => Event::View {
+                key,
+                parent: parent as u64,
+                offset: size_of(MEM_OFFSET) as u64,
+                bytes,
+            },
+        };
+        let is_view = matches!(event, Event::View { .. });
+        lock(&self.objects).insert(handle, Object { references: 1, is_view });
+        process.sender.send_ordered(event);
+    }
+
+    pub fn retain(&self, handle: Handle) {
+        if let Some(object) = lock(&self.objects).get_mut(&handle) {
+            object.references += 1;
+        }
+    }
+
+    /// Reports the release before it happens, since afterwards the handle may be another
+    /// object's. Returns whether it ends an allocation.
+    pub fn release(&self, handle: Handle, process: &Process) -> bool {
+        let mut objects = lock(&self.objects);
+        let Entry::Occupied(mut object) = objects.entry(handle) else { return false };
+        object.get_mut().references -= 1;
+        if object.get().references > 0 {
+            return false;
+        }
+        process.sender.send_ordered(Event::Free { key: handle.0 as u64 });
+        !object.remove().is_view
+    }
+
+    pub fn allocated(
+        &self,
+        address: usize,
+        bytes: usize,
+        side: Side,
+        call: u32,
+        process: &Process,
+    ) {
+        lock(&self.regions).insert(address, Region { bytes, side });
+        let key = address_key(address);
+        process.sender.send_ordered(Event::Allocate { call, key, bytes: bytes as u64 });
+    }
+
+    /// Returns whether `address` was an allocation.
+    pub fn free(&self, address: usize, process: &Process) -> bool {
+        if address != 0 {
+            process.sender.send_ordered(Event::Free { key: address_key(address) });
+        }
+        lock(&self.regions).remove(&address).is_some()
+    }
+
+    fn side_of(&self, address: usize) -> Option<Side> {
+        let regions = lock(&self.regions);
+        let (start, region) = regions.range(..=address).next_back()?;
+        (address - start < region.bytes).then_some(region.side)
+    }
+
+    pub fn direction(&self, to: usize, from: usize) -> Transfer {
+        match [from, to].map(|address| self.side_of(address).unwrap_or(Side::Host)) {
+            [Side::Host, Side::Host] => Transfer::HostToHost,
+            [Side::Host, Side::Device] => Transfer::HostToDevice,
+            [Side::Device, Side::Host] => Transfer::DeviceToHost,
+            [Side::Device, Side::Device] => Transfer::DeviceToDevice,
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! OpenCL as a source of events.
+//!
+//! `entry` gets the probe between the program and its drivers, `door` turns C calls into Rust
+//! ones, and `hooks` says what each entry point means. The other modules keep what must be known
+//! about the program's objects.
+
+mod builds;
+mod call;
+mod callbacks;
+mod device;
+mod door;
+mod driver;
+mod entry;
+mod ffi;
+mod hooks;
+mod kernel;
+mod memory;
+mod pending;
+mod queue;
+mod registry;
+
+use registry::{Cache, Registry};
+
+pub const API: &str = "opencl";
+
+/// What is known about the objects of one process.
+#[derive(Default)]
+pub struct Objects {
+    call_names: call::Names,
+    devices: device::Devices,
+    queues: queue::Queues,
+    programs: Registry<builds::Program>,
+    kernels: Registry<kernel::Kernel>,
+    families: kernel::Families,
+    memory: memory::Memory,
+}
+
+/// One thread's shortcuts into [`Objects`], which let a launch take no shared lock.
+#[derive(Default)]
+pub struct Caches {
+    queues: Cache<queue::Queue>,
+    kernels: Cache<kernel::Kernel, Option<kernel::LastSite>>,
+    memory_keys: Vec<u64>,
+}

@@ -1,0 +1,88 @@
+//! Everything that a probe can say.
+//!
+//! Ids belong to one process, count up from 0 and are defined before their first use. `at`,
+//! `start` and `end` are ticks of the host's clock; fields that end in `_ns` are read from the
+//! device's clock, and are 0 where the driver gave none.
+
+use crate::codec::{events, word_enum};
+
+/// Set in a memory key that is an address, so that it may also point inside an allocation.
+/// Other keys are opaque handles.
+pub const ADDRESS_BIT: u64 = 1 << 63;
+
+/// The name under which kernels beyond a limit are counted together.
+pub const OVER_LIMIT_NAME: &str = "(names over the limit)";
+
+word_enum! {
+    /// What the host is doing during an API call.
+    Role { Other, Wait, Build, Allocate, Free }
+}
+
+word_enum! {
+    /// A timed device command other than a kernel.
+    Transfer { HostToDevice, DeviceToHost, DeviceToDevice, HostToHost, Fill, Map, Unmap, Migrate }
+}
+
+word_enum! {
+    BuildStep {
+        /// From source or an intermediate language.
+        Compile,
+        /// From a binary that the program supplied.
+        Load,
+        Link,
+        /// Reading the binaries back, which makes some drivers finish compiling.
+        Fetch,
+    }
+}
+
+events! {
+    /// The first event of a process.
+    Process { name: &'a str, api: &'a str },
+    /// Something that the user must know to read the figures rightly.
+    Notice { text: &'a str },
+    CallName[id: u32] { role: Role, name: &'a str },
+    /// `identity` tells the devices of one host apart.
+    Device[id: u32] {
+        identity: &'a str,
+        name: &'a str,
+        platform: &'a str,
+        driver: &'a str,
+        memory_bytes: Option<u64>,
+    },
+    /// One kernel of one program, on one device, at one launch size. Empty sizes are unknown;
+    /// an empty `local` beside a `global` was left to the driver.
+    Site[id: u32] {
+        device: u32,
+        program: Option<u64>,
+        name: &'a str,
+        global: &'a [u64],
+        local: &'a [u64],
+        local_memory_bytes: Option<u64>,
+        private_memory_bytes: Option<u64>,
+    },
+
+    /// A call that may last began. It accounts for the time if the process dies inside it.
+    Enter[name: u32] { at: u64 },
+    Call[name: u32] { start: u64, end: u64 },
+    /// A call too cheap to be worth two clock readings.
+    Counted[name: u32] {},
+
+    /// `memory` holds the arguments that may be memory keys, if they could be seen.
+    Launch[site: u32] { at: u64, memory: Option<&'a [u64]> },
+    Refused[site: u32] { at: u64 },
+    Completed[site: u32] { queued_ns: u64, start_ns: u64, end_ns: u64 },
+    Failed[site: u32] {},
+
+    TransferIssued {},
+    Transferred[device: u32] { kind: Transfer, bytes: Option<u64>, start_ns: u64, end_ns: u64 },
+    TransferFailed {},
+
+    Allocate[call: u32] { key: u64, bytes: u64 },
+    /// A sub-buffer, or an image over a buffer. It keeps its parent alive.
+    View { key: u64, parent: u64, offset: u64, bytes: u64 },
+    Free { key: u64 },
+
+    /// `program` is a hash of the program's text and options.
+    Build { program: u64, step: BuildStep, succeeded: bool, start: u64, end: u64 },
+    ProgramReleased { program: u64 },
+}

@@ -1,0 +1,59 @@
+//! Shared memory, seen as atomic words so that no other process can make reading it unsound.
+#![allow(unsafe_code)]
+
+use std::io;
+use std::ops::Deref;
+use std::os::fd::AsFd;
+use std::ptr;
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap, munmap};
+
+pub struct Mapping {
+    start: *mut AtomicU64,
+    words: usize,
+}
+
+// SAFETY: the memory is only ever reached through atomics.
+unsafe impl Send for Mapping {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Mapping {}
+
+impl Mapping {
+    pub fn new(file: impl AsFd, words: usize) -> io::Result<Self> {
+        let bytes = words * 8;
+        if words == 0 || rustix::fs::fstat(&file)?.st_size != bytes as i64 {
+            return Err(io::Error::other("shared memory has the wrong size"));
+        }
+        let access = ProtFlags::READ | ProtFlags::WRITE;
+        // SAFETY: the kernel picks the address, so no existing mapping is replaced.
+        let start = unsafe { mmap(ptr::null_mut(), bytes, access, MapFlags::SHARED, file, 0)? };
+        // SAFETY: the range is the one just mapped, and the advice only keeps it out of the
+        // program's core dumps, which is why a refusal does not matter.
+        let _ = unsafe { madvise(start, bytes, Advice::LinuxDontDump) };
+        Ok(Self { start: start.cast(), words })
+    }
+
+    /// The same memory in the width that a futex needs. A mapping uses one view only.
+    pub fn half_words(&self) -> &[AtomicU32] {
+        // SAFETY: as for `deref`; the smaller type needs no more alignment.
+        unsafe { std::slice::from_raw_parts(self.start.cast(), self.words * 2) }
+    }
+}
+
+impl Deref for Mapping {
+    type Target = [AtomicU64];
+
+    #[inline]
+    fn deref(&self) -> &[AtomicU64] {
+        // SAFETY: `new` mapped this many page-aligned words, which stay until `drop`.
+        unsafe { std::slice::from_raw_parts(self.start, self.words) }
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: this is the range that `new` mapped, and no borrow of it outlives `self`.
+        let _ = unsafe { munmap(self.start.cast(), self.words * 8) };
+    }
+}

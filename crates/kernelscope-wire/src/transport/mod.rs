@@ -1,0 +1,31 @@
+//! Carries events from any number of processes to one collector, without ever making them wait.
+//!
+//! The collector owns a private directory, named by [`SESSION_VARIABLE`], with a socket and a
+//! bell in it. A process makes an anonymous shared [segment](segment), hands it over through the
+//! socket and closes every descriptor again. What it has written stays readable after it dies.
+
+mod bell;
+mod clock;
+mod mapping;
+mod receiver;
+mod segment;
+mod sender;
+
+use std::fs::File;
+use std::os::fd::AsRawFd;
+
+pub use bell::Bell;
+pub use clock::{Calibration, Clock};
+pub use receiver::{Listener, Losses, Receiver};
+pub use sender::{Sender, Stream};
+
+/// The environment variable that holds the collector's directory.
+pub const SESSION_VARIABLE: &str = "KERNELSCOPE_SESSION";
+
+/// The longest text, in bytes, that is sure to fit in an event.
+pub const MAX_TEXT_BYTES: usize = 8192;
+
+/// A socket's path may have only 107 bytes, so it is reached through its open directory.
+fn socket_path(directory: &File) -> String {
+    format!("/proc/self/fd/{}/socket", directory.as_raw_fd())
+}

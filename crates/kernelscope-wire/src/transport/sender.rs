@@ -1,0 +1,160 @@
+//! The writing side. It never blocks on the collector: what does not fit is dropped and counted.
+
+use std::fs::File;
+use std::io::{self, IoSlice};
+use std::mem::MaybeUninit;
+use std::os::fd::AsFd;
+use std::path::Path;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{AcqRel, Relaxed, Release};
+use std::sync::{Mutex, PoisonError};
+
+use rustix::net::{self, SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketFlags};
+
+use super::segment::{BODY_WORDS, CHUNKS, CLOSED, Chunk, MARK, RESERVED_CHUNKS, Segment};
+use super::{Bell, Clock, socket_path};
+use crate::Event;
+
+/// Waking the collector is a system call, so it is done once in this many chunks.
+const CHUNKS_PER_RING: u64 = 32;
+
+/// One process's connection to the collector. It lasts as long as the process.
+pub struct Sender {
+    link: &'static Link,
+    journal: Mutex<Stream>,
+}
+
+struct Link {
+    segment: Segment,
+    bell: Bell,
+}
+
+impl Sender {
+    pub fn connect(directory: &Path) -> io::Result<Self> {
+        let bell = Bell::open(directory)?;
+        let segment = hand_over_segment(directory).inspect_err(|_| bell.count_unattached())?;
+        bell.ring();
+        let link = Box::leak(Box::new(Link { segment, bell }));
+        Ok(Self { link, journal: Mutex::new(Stream::new(link, Stream::JOURNAL)) })
+    }
+
+    pub fn clock(&self) -> Clock {
+        self.link.bell.clock()
+    }
+
+    /// A stream for the calling thread.
+    pub fn stream(&self) -> Stream {
+        Stream::new(self.link, rustix::thread::gettid().as_raw_nonzero().get() as u64)
+    }
+
+    /// Sends an event that is read after everything that any thread sent before this call, and
+    /// before everything sent after it. Returns false if it was dropped.
+    pub fn send_ordered(&self, event: Event) -> bool {
+        let mut journal = self.journal.lock().unwrap_or_else(PoisonError::into_inner);
+        let epoch = journal.epoch.load(Relaxed);
+        let sent = journal.write(epoch.wrapping_add(1), event);
+        journal.epoch.store(epoch.wrapping_add(2), Release);
+        sent
+    }
+}
+
+fn hand_over_segment(directory: &Path) -> io::Result<Segment> {
+    let (segment, memory) = Segment::create()?;
+    let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+    let socket = net::socket_with(net::AddressFamily::UNIX, net::SocketType::STREAM, flags, None)?;
+    let directory = File::open(directory)?;
+    net::connect(&socket, &net::SocketAddrUnix::new(socket_path(&directory))?)?;
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    let descriptors = [memory.as_fd()];
+    control.push(SendAncillaryMessage::ScmRights(&descriptors));
+    net::sendmsg(&socket, &[IoSlice::new(&[0])], &mut control, SendFlags::NOSIGNAL)?;
+    Ok(segment)
+}
+
+/// One thread's events, in order. Each is visible to the collector as soon as it is sent.
+pub struct Stream {
+    link: &'static Link,
+    epoch: &'static AtomicU64,
+    thread: u64,
+    chunk: Option<Chunk<'static>>,
+    used: usize,
+    mark: u64,
+}
+
+impl Stream {
+    const JOURNAL: u64 = 0;
+
+    fn new(link: &'static Link, thread: u64) -> Self {
+        Self { link, epoch: link.segment.epoch(), thread, chunk: None, used: BODY_WORDS, mark: 0 }
+    }
+
+    #[inline(always)]
+    pub fn send(&mut self, event: Event) {
+        self.write(self.epoch.load(Relaxed), event);
+    }
+
+    #[inline(always)]
+    fn write(&mut self, mark: u64, event: Event) -> bool {
+        let words = event.words();
+        if (self.used + words > BODY_WORDS || mark != self.mark) && !self.prepare(mark, words) {
+            return false;
+        }
+        let Some(chunk) = self.chunk else { return false };
+        let mut slots = chunk.body()[self.used..self.used + words].iter();
+        event.encode(|word| {
+            if let Some(slot) = slots.next() {
+                slot.store(word, Relaxed);
+            }
+        });
+        self.used += words;
+        chunk.length().store(self.used as u64, Release);
+        true
+    }
+
+    /// Writes `mark` where an event of `words` fits behind it.
+    #[cold]
+    fn prepare(&mut self, mark: u64, words: usize) -> bool {
+        if self.used + 1 + words > BODY_WORDS {
+            self.close_chunk();
+            if words < BODY_WORDS {
+                self.open_chunk();
+            }
+        }
+        let Some(chunk) = self.chunk else {
+            self.link.segment.dropped(self.thread == Self::JOURNAL).fetch_add(1, Relaxed);
+            return false;
+        };
+        chunk.body()[self.used].store(mark << 8 | u64::from(MARK), Relaxed);
+        self.used += 1;
+        self.mark = mark;
+        true
+    }
+
+    fn open_chunk(&mut self) {
+        let segment = &self.link.segment;
+        let limit = if self.thread == Self::JOURNAL { CHUNKS } else { CHUNKS - RESERVED_CHUNKS };
+        let Some(index) = segment.take(limit) else { return };
+        let chunk = segment.chunk(index);
+        let serial = segment.serial().fetch_add(1, AcqRel).wrapping_add(1);
+        chunk.thread().store(self.thread, Relaxed);
+        chunk.serial().store(serial, Release);
+        (self.chunk, self.used) = (Some(chunk), 0);
+        if serial.is_multiple_of(CHUNKS_PER_RING) {
+            self.link.bell.ring();
+        }
+    }
+
+    fn close_chunk(&mut self) {
+        if let Some(chunk) = self.chunk.take() {
+            chunk.length().store(self.used as u64 | CLOSED, Release);
+        }
+        self.used = BODY_WORDS;
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        self.close_chunk();
+    }
+}
