@@ -7,10 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::Merge;
 
-const PAGE_BITS: u32 = 6;
-const PAGE_BUCKETS: usize = 1 << PAGE_BITS;
-const BUCKETS: usize = (65 - PAGE_BITS as usize) * PAGE_BUCKETS;
-/// Up to this many values are kept as they are: that is smaller than a page, and exact.
+const OCTAVE_BITS: u32 = 6;
+const PER_OCTAVE: usize = 1 << OCTAVE_BITS;
+/// Up to this many values are kept as they are: that is smaller than a histogram, and exact.
 const FEW: u64 = 32;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -24,24 +23,27 @@ pub struct Distribution {
     squares: u128,
     /// All the values while there are at most [`FEW`], and none after that.
     few: Vec<u64>,
-    pages: Vec<Option<Box<[u64; PAGE_BUCKETS]>>>,
+    /// The counts from the minimum's bucket to the maximum's, once there are more.
+    buckets: Vec<u64>,
+    first_bucket: usize,
 }
 
 impl Default for Distribution {
     fn default() -> Self {
-        Self { count: 0, min: u64::MAX, max: 0, sum: 0, squares: 0, few: vec![], pages: vec![] }
+        let (few, buckets) = Default::default();
+        Self { count: 0, min: u64::MAX, max: 0, sum: 0, squares: 0, few, buckets, first_bucket: 0 }
     }
 }
 
 #[inline]
 fn bucket_of(value: u64) -> usize {
-    let shift = (value | PAGE_BUCKETS as u64).ilog2() - PAGE_BITS;
-    (shift as usize * PAGE_BUCKETS) + (value >> shift) as usize
+    let shift = (value | PER_OCTAVE as u64).ilog2() - OCTAVE_BITS;
+    (shift as usize * PER_OCTAVE) + (value >> shift) as usize
 }
 
 fn middle_of(bucket: usize) -> f64 {
-    let shift = (bucket / PAGE_BUCKETS).saturating_sub(1);
-    let lowest = ((bucket - shift * PAGE_BUCKETS) as u64) << shift;
+    let shift = (bucket / PER_OCTAVE).saturating_sub(1);
+    let lowest = ((bucket - shift * PER_OCTAVE) as u64) << shift;
     lowest as f64 + ((1u64 << shift) - 1) as f64 / 2.0
 }
 
@@ -53,40 +55,35 @@ impl Distribution {
         self.max = self.max.max(value);
         self.sum += u128::from(value);
         self.squares = self.squares.saturating_add(u128::from(value).pow(2));
-        let bucket = bucket_of(value);
-        match self.pages.get_mut(bucket / PAGE_BUCKETS) {
-            Some(Some(page)) => page[bucket % PAGE_BUCKETS] += 1,
-            _ => self.keep(&[value]),
+        match self.buckets.get_mut(bucket_of(value).wrapping_sub(self.first_bucket)) {
+            Some(count) => *count += 1,
+            None => self.keep(&[value]),
         }
     }
 
-    /// Stores values that have already been counted.
+    /// Stores values that the exact figures already include.
     #[cold]
     fn keep(&mut self, values: &[u64]) {
         self.few.extend(values);
         if self.count > FEW {
+            self.cover_range();
             for value in std::mem::take(&mut self.few) {
-                self.add_to_bucket(bucket_of(value), 1);
+                self.buckets[bucket_of(value) - self.first_bucket].merge_from(&1);
             }
         }
     }
 
-    fn add_to_bucket(&mut self, bucket: usize, count: u64) {
-        let page = bucket / PAGE_BUCKETS;
-        if page >= self.pages.len() {
-            self.pages.resize(page + 1, None);
-        }
-        let page = self.pages[page].get_or_insert_with(|| Box::new([0; PAGE_BUCKETS]));
-        page[bucket % PAGE_BUCKETS].merge_from(&count);
+    fn cover_range(&mut self) {
+        let (first, last) = (bucket_of(self.min), bucket_of(self.max));
+        let below = if self.buckets.is_empty() { 0 } else { self.first_bucket - first };
+        self.buckets.splice(..0, std::iter::repeat_n(0, below));
+        self.buckets.resize(last - first + 1, 0);
+        self.first_bucket = first;
     }
 
     /// The buckets in use and their counts, in rising order.
     fn buckets(&self) -> impl Iterator<Item = (usize, u64)> {
-        let pages = self.pages.iter().enumerate();
-        pages
-            .filter_map(|(index, page)| Some((index * PAGE_BUCKETS.., page.as_deref()?)))
-            .flat_map(|(buckets, page)| buckets.zip(page.iter().copied()))
-            .filter(|(_, count)| *count > 0)
+        (self.first_bucket..).zip(self.buckets.iter().copied()).filter(|(_, count)| *count > 0)
     }
 
     pub fn count(&self) -> u64 {
@@ -166,7 +163,9 @@ impl Merge for Distribution {
         self.sum = self.sum.saturating_add(other.sum);
         self.squares = self.squares.saturating_add(other.squares);
         self.keep(&other.few);
-        other.buckets().for_each(|(bucket, count)| self.add_to_bucket(bucket, count));
+        for (bucket, count) in other.buckets() {
+            self.buckets[bucket - self.first_bucket].merge_from(&count);
+        }
     }
 }
 
@@ -203,15 +202,15 @@ impl TryFrom<Stored> for Distribution {
         match stored {
             Stored::Values(values) => Ok(values.into_iter().collect()),
             Stored::Histogram { min, max, sum, squares, buckets } => {
-                let mut distribution = Self { min, max, sum, squares, ..Self::default() };
+                (min <= max).then_some(()).ok_or(WRONG)?;
+                let mut whole = Self { min, max, sum, squares, ..Self::default() };
+                whole.cover_range();
                 for (bucket, count) in buckets {
-                    if bucket >= BUCKETS {
-                        return Err(WRONG);
-                    }
-                    distribution.count.merge_from(&count);
-                    distribution.add_to_bucket(bucket, count);
+                    let place = bucket.wrapping_sub(whole.first_bucket);
+                    whole.buckets.get_mut(place).ok_or(WRONG)?.merge_from(&count);
+                    whole.count.merge_from(&count);
                 }
-                (distribution.count > FEW && min <= max).then_some(distribution).ok_or(WRONG)
+                (whole.count > FEW).then_some(whole).ok_or(WRONG)
             }
         }
     }

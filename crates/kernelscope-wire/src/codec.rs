@@ -169,16 +169,19 @@ macro_rules! events {
                 }
             }
 
+            /// Hands the event to `handle`, if the words are one. A callback lets the compiler join
+            /// the choice of kind here with the caller's own.
             #[inline(always)]
-            pub fn decode(header: u64, mut body: &'a [u64]) -> Option<Self> {
-                let event = match header as u8 {
-                    $(kind::$name => Self::$name {
-                        $($id: (header >> 32) as u32,)?
-                        $($field: Field::decode(&mut body)?),*
-                    },)*
+            pub fn decode(header: u64, mut body: &'a [u64], mut handle: impl FnMut(Self)) -> Option<()> {
+                match header as u8 {
+                    $(kind::$name => {
+                        $(let $field = Field::decode(&mut body)?;)*
+                        body.is_empty().then_some(())?;
+                        handle(Self::$name { $($id: (header >> 32) as u32,)? $($field),* });
+                    })*
                     _ => return None,
-                };
-                body.is_empty().then_some(event)
+                }
+                Some(())
             }
         }
     };

@@ -111,15 +111,17 @@ proptest! {
         event.encode(|word| words.push(word));
         prop_assert_eq!(words.len(), event.words());
         prop_assert_eq!(words.len(), 1 + Event::body_words(words[0]));
-        prop_assert_eq!(Event::decode(words[0], &words[1..]), Some(event));
+        let mut decoded = None;
+        Event::decode(words[0], &words[1..], |event| decoded = Some(event));
+        prop_assert_eq!(decoded, Some(event));
     }
 
     #[test]
     fn noise_decodes_to_nothing_or_to_an_event_of_its_length(
         kind in 0..32u64, body in prop::collection::vec(prop_oneof![0..4u64, any::<u64>()], 0..8),
     ) {
-        if let Some(event) = Event::decode(kind, &body) {
-            prop_assert_eq!(event.words(), 1 + body.len());
-        }
+        let mut words = None;
+        let decoded = Event::decode(kind, &body, |event| words = Some(event.words()));
+        prop_assert_eq!(words, decoded.map(|()| 1 + body.len()));
     }
 }

@@ -20,26 +20,40 @@ pub struct Devices {
 struct Activity {
     key: DeviceKey,
     busy: IntervalUnion,
-    /// Commands that came with a start and an end in the right order.
-    stamped: u64,
-    invalid: u64,
-    earliest_start_ns: u64,
-    latest_start_ns: u64,
-    shortest_ns: u64,
-    longest_ns: u64,
+    has_invalid_timestamps: bool,
+    clock: ClockEvidence,
 }
 
-impl Activity {
-    /// Some drivers answer with constants, or give every command a nanosecond.
-    fn has_fake_clock(&self, totals: &DeviceTotals) -> bool {
-        let ran_a_kernel = totals.kernels.values().any(|kernel| kernel.first.is_some());
-        let stands_still = self.stamped > 1
-            && self.earliest_start_ns == self.latest_start_ns
-            && self.shortest_ns == self.longest_ns;
-        self.stamped > 0
-            && (self.latest_start_ns < EARLIEST_REAL_NS
-                || stands_still
-                || (ran_a_kernel && self.longest_ns <= 1))
+/// Some drivers answer with constants, or give every command a nanosecond.
+#[derive(Default)]
+struct ClockEvidence {
+    first: Option<(u64, u64)>,
+    has_several: bool,
+    has_moved: bool,
+    has_run_long: bool,
+    has_measured_a_length: bool,
+}
+
+impl ClockEvidence {
+    #[inline]
+    fn is_proven(&self) -> bool {
+        self.has_moved & self.has_run_long & self.has_measured_a_length
+    }
+
+    #[cold]
+    fn weigh(&mut self, start_ns: u64, end_ns: u64) {
+        self.has_several |= self.first.is_some();
+        self.has_moved |= *self.first.get_or_insert((start_ns, end_ns)) != (start_ns, end_ns);
+        self.has_run_long |= start_ns >= EARLIEST_REAL_NS;
+        self.has_measured_a_length |= end_ns - start_ns > 1;
+    }
+
+    /// A map may truly take no time, but a kernel cannot.
+    fn is_fake(&self, ran_a_kernel: bool) -> bool {
+        self.first.is_some()
+            && (!self.has_run_long
+                || (self.has_several && !self.has_moved)
+                || (ran_a_kernel && !self.has_measured_a_length))
     }
 }
 
@@ -58,12 +72,8 @@ impl Devices {
         self.devices.push(Activity {
             key,
             busy: IntervalUnion::default(),
-            stamped: 0,
-            invalid: 0,
-            earliest_start_ns: u64::MAX,
-            latest_start_ns: 0,
-            shortest_ns: u64::MAX,
-            longest_ns: 0,
+            has_invalid_timestamps: false,
+            clock: ClockEvidence::default(),
         });
         Some(DeviceIndex(self.devices.len() - 1))
     }
@@ -73,14 +83,12 @@ impl Devices {
     pub fn ran(&mut self, device: DeviceIndex, start_ns: u64, end_ns: u64) -> Option<u64> {
         let activity = &mut self.devices[device.0];
         let Some(duration_ns) = end_ns.checked_sub(start_ns).filter(|_| start_ns > 0) else {
-            activity.invalid += 1;
+            activity.has_invalid_timestamps = true;
             return None;
         };
-        activity.stamped += 1;
-        activity.earliest_start_ns = activity.earliest_start_ns.min(start_ns);
-        activity.latest_start_ns = activity.latest_start_ns.max(start_ns);
-        activity.shortest_ns = activity.shortest_ns.min(duration_ns);
-        activity.longest_ns = activity.longest_ns.max(duration_ns);
+        if !activity.clock.is_proven() {
+            activity.clock.weigh(start_ns, end_ns);
+        }
         activity.busy.add(start_ns, end_ns);
         Some(duration_ns)
     }
@@ -96,13 +104,16 @@ impl Devices {
     /// Completes the devices of a profile that already holds every process's totals.
     pub fn add_to(&mut self, profile: &mut Profile, now_ns: u64) {
         for activity in &mut self.devices {
-            if activity.stamped + activity.invalid == 0
+            if activity.clock.first.is_none()
+                && !activity.has_invalid_timestamps
                 && !profile.devices.contains_key(&activity.key)
             {
                 continue;
             }
             let totals = profile.devices.entry(activity.key.clone()).or_default();
-            let fake = activity.has_fake_clock(totals);
+            let fake = activity
+                .clock
+                .is_fake(totals.kernels.values().any(|kernel| kernel.first.is_some()));
             if fake {
                 let transfers = std::mem::take(&mut totals.transfers).into_values();
                 let kernels = totals.kernels.values_mut().map(|kernel| kernel.discard_timings());
@@ -115,7 +126,7 @@ impl Devices {
                 ));
             }
             let (busy_ns, uncertainty_ns) = activity.busy.total();
-            let known = !fake && activity.invalid == 0 && profile.lost.dropped == 0;
+            let known = !fake && !activity.has_invalid_timestamps && profile.lost.dropped == 0;
             totals.busy_ns = Sum(known.then_some(busy_ns));
             totals.busy_uncertainty_ns = uncertainty_ns;
             totals.watched_ns = now_ns;

@@ -1,7 +1,7 @@
 //! The whole run at a glance.
 
 use super::names::{elide, printable};
-use super::page::{BAR, FAINT, HEADING, PLAIN, Page};
+use super::page::{BAR, FAINT, HEADING, PLAIN, Page, WARNING};
 use super::table::Table;
 use super::units::{bandwidth, bytes, count, counted, duration, percent};
 use super::{Layout, warnings};
@@ -108,23 +108,32 @@ fn kernels(page: &mut Page, report: &Report) {
         row.variant_count > 1 && row.timing.coefficient_of_variation_percent.is_some()
     };
     let limit = page.layout.rows;
-    Table::new("Kernels", &report.kernels, limit, |row| row.kernel_name.clone())
+    let shown = Table::new("Kernels", &report.kernels, limit, |row| row.kernel_name.clone())
         .column_if(|_| report.run.devices.len() > 1, "device", |row| row.device_index.to_string())
         .column("total", |row| duration(row.total_execution_time_ms))
         .column("share", |row| percent(row.time_share.map(|share| 100.0 * share)))
         .column("count", |row| count(row.total_executions))
-        .column_if(|row| row.failed_executions > 0, "failed", |row| count(row.failed_executions))
         .column("p50", |row| duration(row.timing.median_duration_ms))
         .column("p99", |row| duration(row.timing.p99_duration_ms))
         .column("variation", |row| {
             let mark = if mixed(row) { "*" } else { "" };
             format!("{mark}{}", percent(row.timing.coefficient_of_variation_percent))
         })
+        .column_if(|row| row.failed_executions > 0, "failed", |row| count(row.failed_executions))
         .column("first", |row| duration(row.first_execution_ms))
         .write(page);
-    if report.kernels.iter().take(limit).any(mixed) {
-        let note = "over several sizes or programs; `kernelscope report --kernel NAME` shows each";
+    if shown.contains(&"variation".into()) && report.kernels.iter().take(limit).any(mixed) {
+        let note = "mixes launch sizes or programs; `report --kernel NAME` shows each";
         page.paragraph(FAINT, "  * ", note);
+    }
+    if let Some(worst) = report.kernels.iter().max_by_key(|row| row.failed_executions)
+        && worst.failed_executions > 0
+    {
+        let all =
+            report.kernels.iter().map(|row| row.failed_executions).fold(0, u64::saturating_add);
+        let part = if all == worst.failed_executions { "in" } else { "most often in" };
+        let (all, name) = (counted(all, "execution"), elide(&worst.kernel_name, 60));
+        page.paragraph(WARNING, "  ! ", &format!("{all} failed, {part} {name}."));
     }
 }
 
@@ -165,7 +174,7 @@ fn memory(page: &mut Page, report: &Report, limit: usize) {
         facts += &format!("; at most {} held at once{holder}", bytes(peak));
     }
     if let Some(live @ 1..) = memory.live_bytes {
-        facts += &format!("; {} still held at the end", bytes(live));
+        facts += &format!("; {} never freed", bytes(live));
     }
     page.paragraph(PLAIN, if rows.is_empty() { "" } else { "  " }, &facts);
 }

@@ -42,9 +42,10 @@ impl<'a, T> Table<'a, T> {
         if self.rows.iter().any(wanted) { self.column(heading, cell) } else { self }
     }
 
-    pub fn write(self, page: &mut Page) {
+    /// Returns the headings of the columns that there was room for.
+    pub fn write(self, page: &mut Page) -> Vec<String> {
         if self.rows.is_empty() {
-            return;
+            return Vec::new();
         }
         let widest = |cells: &[String]| cells.iter().map(|cell| cell.width()).max().unwrap_or(0);
         let mut widths: Vec<_> = self.columns.iter().map(|cells| GAP + widest(cells)).collect();
@@ -71,5 +72,6 @@ impl<'a, T> Table<'a, T> {
         if self.hidden > 0 {
             page.paragraph(FAINT, "  ", &format!("and {} more", units::count(self.hidden as u64)));
         }
+        self.columns.into_iter().take(widths.len()).map(|mut cells| cells.swap_remove(0)).collect()
     }
 }

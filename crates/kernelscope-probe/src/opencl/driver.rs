@@ -15,7 +15,7 @@ pub const SLOTS: usize = 16;
 /// The length of OpenCL 3.0's dispatch table.
 pub const CORE_ENTRIES: usize = 149;
 /// Extension functions get the places after it.
-pub const ENTRIES: usize = CORE_ENTRIES + 16;
+pub const ENTRIES: usize = CORE_ENTRIES + 17;
 
 pub struct Driver {
     entries: [AtomicUsize; ENTRIES],
@@ -58,6 +58,7 @@ const RETAIN_EVENT: usize = 43;
 const RELEASE_EVENT: usize = 44;
 const GET_PROFILING_INFO: usize = 45;
 const SET_EVENT_CALLBACK: usize = 81;
+const ENQUEUE_MARKER: usize = 105;
 
 /// What the probe calls on its own account, on every driver.
 pub const NEEDED: [usize; 13] = [
@@ -230,6 +231,19 @@ impl Driver {
     #[inline]
     pub fn release_event(&self, event: Handle) {
         self.on_event(RELEASE_EVENT, event);
+    }
+
+    /// Enqueues a marker, and returns its event.
+    pub fn marker(&self, queue: Handle, wait_list: &[Handle]) -> Option<Handle> {
+        type Real = unsafe extern "C-unwind" fn(Handle, u32, *const Handle, *mut Handle) -> Status;
+        let list = wait_list.first().map_or(std::ptr::null(), |_| wait_list.as_ptr());
+        let mut event = Handle::NULL;
+        // SAFETY: the entry is null or has this signature, and the list has the stated length.
+        let status = unsafe {
+            let real = transmute::<usize, Option<Real>>(self.entry(ENQUEUE_MARKER))?;
+            real(queue, wait_list.len() as u32, list, &mut event)
+        };
+        (status == SUCCESS).then_some(event)
     }
 
     /// Has `callback` called with this driver as its data once `event` has ended.

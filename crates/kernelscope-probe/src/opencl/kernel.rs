@@ -62,6 +62,14 @@ pub struct LastSite {
 }
 
 impl Shape {
+    /// Word by word: the derived comparison reads back, in wider pieces, what was only just
+    /// stored, and stalls.
+    #[inline(always)]
+    fn is(&self, other: &Self) -> bool {
+        let same = |i: usize| self.global[i] == other.global[i] && self.local[i] == other.local[i];
+        self.dimensions == other.dimensions && (0..self.dimensions).all(same)
+    }
+
     #[inline(always)]
     pub fn new(global: &[usize], local: &[usize]) -> Self {
         let padded =
@@ -212,7 +220,7 @@ impl Recorder {
         };
         let cached = self.opencl.kernels.get(handle, find)?;
         let site = match &cached.memo {
-            Some(last) if last.device == device.id && last.shape == shape => last.site,
+            Some(last) if last.device == device.id && last.shape.is(&shape) => last.site,
             _ => {
                 let site = cached.object.family.site(handle, shape, device, driver, process);
                 cached.memo.insert(LastSite { device: device.id, shape, site }).site

@@ -19,6 +19,11 @@ mod pending;
 mod queue;
 mod registry;
 
+use std::sync::Mutex;
+
+use foldhash::HashMap;
+
+use ffi::Handle;
 use registry::{Cache, Registry};
 
 pub const API: &str = "opencl";
@@ -33,12 +38,14 @@ pub struct Objects {
     kernels: Registry<kernel::Kernel>,
     families: kernel::Families,
     memory: memory::Memory,
+    /// The queues that each was recorded for.
+    command_buffers: Mutex<HashMap<Handle, Vec<Handle>>>,
 }
 
 /// One thread's shortcuts into [`Objects`], which let a launch take no shared lock.
 #[derive(Default)]
 pub struct Caches {
-    queues: Cache<queue::Queue>,
+    queues: Cache<queue::Queue, pending::Lane>,
     kernels: Cache<kernel::Kernel, Option<kernel::LastSite>>,
     memory_keys: Vec<u64>,
 }

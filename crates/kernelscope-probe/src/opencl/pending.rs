@@ -4,19 +4,22 @@
 //! program has learnt that something ended, and now and then in case the program never asks.
 
 use std::collections::VecDeque;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Mutex, MutexGuard, TryLockError};
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::{AtomicBool, fence};
+use std::sync::{Mutex, MutexGuard, OnceLock, TryLockError};
 use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
 use kernelscope_wire::transport::Stream;
 use kernelscope_wire::{Event, Transfer};
+use rtrb::{Consumer, Producer, RingBuffer};
 
 use super::driver::{Driver, Query};
 use super::ffi::*;
 use crate::lock;
 
+/// A program may never synchronise, so its queue is looked at after this many commands.
+pub const COMMANDS_PER_LOOK: u64 = 256;
 /// Where commands end out of order, this many unfinished ones end a look.
 const PATIENCE: usize = 256;
 /// A thread that looks may be stuck on a lock that the driver holds around one of the program's
@@ -28,9 +31,10 @@ pub enum Work {
     Kernel {
         site: u32,
     },
-    /// Its timestamps are known not to cover its work.
-    UntimedKernel {
+    /// It runs from the end of `opener`, an event that the probe also holds, or null.
+    Span {
         site: u32,
+        opener: Handle,
     },
     Transfer {
         kind: Transfer,
@@ -62,15 +66,23 @@ pub struct Pending {
     device: u32,
     /// Commands end in the order in which they are listed here.
     in_order: AtomicBool,
+    first_thread: OnceLock<usize>,
     /// Never locked across a call to the driver, so that a launch cannot be held up.
-    arrivals: Mutex<Vec<Command>>,
+    new_lanes: Mutex<Vec<Consumer<Command>>>,
+    has_new_lanes: AtomicBool,
     held: Mutex<Held>,
-    added: AtomicU64,
-    reported: AtomicU64,
+}
+
+/// One thread's way of adding commands to a queue's list without a lock.
+#[derive(Default)]
+pub struct Lane {
+    producer: Option<Producer<Command>>,
+    added: u64,
 }
 
 #[derive(Default)]
 struct Held {
+    lanes: Vec<Consumer<Command>>,
     commands: VecDeque<Command>,
     /// The events of `commands`, kept only when they are not in order.
     events: Option<HashSet<Handle>>,
@@ -84,10 +96,10 @@ impl Pending {
             driver,
             device,
             in_order: in_order.into(),
-            arrivals: Mutex::default(),
+            first_thread: OnceLock::new(),
+            new_lanes: Mutex::default(),
+            has_new_lanes: false.into(),
             held: Mutex::default(),
-            added: 0.into(),
-            reported: 0.into(),
         }
     }
 
@@ -95,27 +107,42 @@ impl Pending {
         self.in_order.store(false, Relaxed);
     }
 
-    /// Takes over one reference to the command's event. Returns how many were ever added.
+    /// Takes over one reference to the command's event. `thread` identifies the lane's owner.
+    /// Returns how many commands the lane has ever taken.
     #[inline(always)]
-    pub fn add(&self, command: Command) -> u64 {
-        let mut arrivals = lock(&self.arrivals);
-        arrivals.push(command);
-        let added = self.added.load(Relaxed) + 1;
-        self.added.store(added, Relaxed);
-        added
+    pub fn add(&self, command: Command, lane: &mut Lane, thread: usize) -> u64 {
+        if lane.producer.as_mut().is_none_or(|producer| producer.push(command).is_err()) {
+            lane.producer = Some(self.open_lane(command, lane.added, thread));
+        }
+        lane.added += 1;
+        lane.added
     }
 
-    #[inline]
+    /// Lanes start small, for programs that make a queue for every few commands.
+    #[cold]
+    fn open_lane(&self, first: Command, added: u64, thread: usize) -> Producer<Command> {
+        // Two threads may list their commands in another order than the driver took them.
+        if *self.first_thread.get_or_init(|| thread) != thread {
+            self.forget_order();
+        }
+        let room = if added == 0 { 16 } else { 2 * COMMANDS_PER_LOOK };
+        let (mut producer, consumer) = RingBuffer::new(room as usize);
+        let _ = producer.push(first);
+        let mut new_lanes = lock(&self.new_lanes);
+        new_lanes.push(consumer);
+        self.has_new_lanes.store(true, Relaxed);
+        producer
+    }
+
+    /// False also if another thread is looking.
     pub fn is_empty(&self) -> bool {
-        self.reported.load(Acquire) == self.added.load(Relaxed)
+        self.hold(false).is_some_and(|held| held.commands.is_empty())
     }
 
     /// Reports the commands within reach that have ended, and lets go of their events.
     #[inline]
     pub fn report(&self, reach: Reach, stream: &mut Stream) {
-        if !self.is_empty()
-            && let Some(mut held) = self.hold(!matches!(reach, Reach::InPassing))
-        {
+        if let Some(mut held) = self.hold(!matches!(reach, Reach::InPassing)) {
             self.look(&mut held, reach, stream);
         }
     }
@@ -129,14 +156,17 @@ impl Pending {
         Some(all.saturating_sub(ours.into()))
     }
 
-    /// Calls `visit` with the events whose end would mean that all have ended.
-    pub fn for_last_events(&self, visit: impl FnMut(Handle)) {
-        if let Some(held) = self.hold(true) {
+    /// Calls `visit` with the events whose end would mean that all have ended, and frees the
+    /// room that is no longer needed.
+    pub fn close(&self, visit: impl FnMut(Handle)) {
+        if let Some(mut held) = self.hold(true) {
+            held.commands.shrink_to_fit();
             let last = if held.events.is_none() { 1 } else { usize::MAX };
             held.commands.iter().rev().take(last).map(|command| command.event).for_each(visit);
         }
     }
 
+    /// Locks the list, and brings it up to date.
     #[inline]
     fn hold(&self, may_wait: bool) -> Option<MutexGuard<'_, Held>> {
         if self.driver.is_unloaded() {
@@ -146,17 +176,24 @@ impl Pending {
             Err(TryLockError::WouldBlock) if may_wait => self.wait_for_lock()?,
             outcome => outcome.ok()?,
         };
-        let mut arrivals = lock(&self.arrivals);
-        if !self.in_order.load(Relaxed) {
-            let Held { commands, events, .. } = &mut *held;
-            let events = events.get_or_insert_with(|| commands.iter().map(|c| c.event).collect());
-            events.extend(arrivals.iter().map(|command| command.event));
+        let Held { lanes, commands, events, .. } = &mut *held;
+        if self.has_new_lanes.load(Relaxed) {
+            let mut new_lanes = lock(&self.new_lanes);
+            self.has_new_lanes.store(false, Relaxed);
+            lanes.append(&mut new_lanes);
         }
-        if held.commands.is_empty() {
-            *arrivals =
-                std::mem::replace(&mut held.commands, std::mem::take(&mut *arrivals).into()).into();
-        } else {
-            held.commands.extend(arrivals.drain(..));
+        let known = if events.is_some() { commands.len() } else { 0 };
+        lanes.retain_mut(|lane| {
+            let is_abandoned = lane.is_abandoned();
+            // Pairs with the release in the producer's drop, so that its last commands show.
+            fence(Acquire);
+            while let Ok(command) = lane.pop() {
+                commands.push_back(command);
+            }
+            !is_abandoned
+        });
+        if !self.in_order.load(Relaxed) {
+            events.get_or_insert_default().extend(commands.range(known..).map(|c| c.event));
         }
         Some(held)
     }
@@ -175,7 +212,6 @@ impl Pending {
 
     #[inline]
     fn look(&self, held: &mut Held, reach: Reach, stream: &mut Stream) {
-        let before = held.commands.len();
         if held.events.is_some() {
             self.look_out_of_order(held, reach, stream);
         } else {
@@ -183,13 +219,11 @@ impl Pending {
                 held.commands.pop_front();
             }
         }
-        let reported = self.reported.load(Relaxed) + (before - held.commands.len()) as u64;
-        self.reported.store(reported, Release);
     }
 
     #[inline(never)]
     fn look_out_of_order(&self, held: &mut Held, reach: Reach, stream: &mut Stream) {
-        let Held { commands, events: Some(events), left_by_full_look } = held else { return };
+        let Held { commands, events: Some(events), left_by_full_look, .. } = held else { return };
         // Looking at all of them each time their number doubles bounds both memory and work.
         let at_all = matches!(reach, Reach::All) || commands.len() > 2 * *left_by_full_look;
         // What an event depended on was enqueued before it.
@@ -228,7 +262,8 @@ impl Pending {
         if status.is_some_and(|status| status > COMPLETE) {
             return false;
         }
-        let time = |name| self.driver.value(Query::Profiling(event), name).unwrap_or(0);
+        let time_of = |event, name| self.driver.value(Query::Profiling(event), name).unwrap_or(0);
+        let time = |name| time_of(event, name);
         match (work, status) {
             // A driver that is shutting down does not answer. The command stays unfinished.
             (Work::Other, _) | (_, None) => {}
@@ -236,6 +271,12 @@ impl Pending {
                 site,
                 queued_ns: time(PROFILING_QUEUED),
                 start_ns: time(PROFILING_START),
+                end_ns: time(PROFILING_END),
+            }),
+            (Work::Span { site, opener }, Some(COMPLETE)) => stream.send(Event::Completed {
+                site,
+                queued_ns: time_of(opener, PROFILING_QUEUED),
+                start_ns: time_of(opener, PROFILING_END),
                 end_ns: time(PROFILING_END),
             }),
             (Work::Transfer { kind, bytes }, Some(COMPLETE)) => stream.send(Event::Transferred {
@@ -247,6 +288,9 @@ impl Pending {
             }),
             (_, Some(status)) => stream.send(work.without_times(self.device, status == COMPLETE)),
         }
+        if let Work::Span { opener: opener @ Handle(1..), .. } = work {
+            self.driver.release_event(opener);
+        }
         self.driver.release_event(event);
         true
     }
@@ -257,10 +301,10 @@ impl Work {
     #[cold]
     pub fn without_times(self, device: u32, succeeded: bool) -> Event<'static> {
         match self {
-            Self::Kernel { site } | Self::UntimedKernel { site } if succeeded => {
+            Self::Kernel { site } | Self::Span { site, .. } if succeeded => {
                 Event::Completed { site, queued_ns: 0, start_ns: 0, end_ns: 0 }
             }
-            Self::Kernel { site } | Self::UntimedKernel { site } => Event::Failed { site },
+            Self::Kernel { site } | Self::Span { site, .. } => Event::Failed { site },
             Self::Transfer { kind, bytes } if succeeded => {
                 Event::Transferred { device, kind, bytes, start_ns: 0, end_ns: 0 }
             }

@@ -1,8 +1,8 @@
 //! Command queues: adding commands to them, and reporting those commands before the program can
 //! act on their end.
 
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex, Once};
 use std::time::{Duration, Instant};
 
@@ -13,16 +13,14 @@ use super::call::{Call, Outcome, Returned};
 use super::device::Device;
 use super::driver::{self, Driver, Query};
 use super::ffi::*;
-use super::pending::{Command, Pending, Reach, Work};
+use super::pending::{COMMANDS_PER_LOOK, Command, Lane, Pending, Reach, Work};
 use super::registry::{Cache, Registry, Tracked};
 use super::{callbacks, hooks};
 use crate::lock;
 use crate::process::{self, Process};
 use crate::recorder::{Recorder, Thread};
 
-/// A program may never synchronise, so its queue is looked at after this many commands,
-const COMMANDS_PER_LOOK: u64 = 256;
-/// and the other queues after this many.
+/// After this many commands the other queues are looked at too.
 const COMMANDS_PER_SWEEP: u64 = 16 * COMMANDS_PER_LOOK;
 /// The last look can be stuck if the program exits from a signal handler, inside the driver.
 const LONGEST_LOOK_AT_EXIT: Duration = Duration::from_millis(500);
@@ -30,6 +28,7 @@ const LONGEST_LOOK_AT_EXIT: Duration = Duration::from_millis(500);
 pub struct Queue {
     pub driver: &'static Driver,
     pub device: Device,
+    pub is_in_order: bool,
     pub pending: Pending,
     /// The probe turned profiling on, and the program must not see it.
     pub hides_profiling: AtomicBool,
@@ -37,8 +36,6 @@ pub struct Queue {
     pub properties: Option<Vec<u64>>,
     /// One of its commands waited for an event, which may have been another queue's.
     waits_for_others: AtomicBool,
-    /// Identifies the only thread that has added to it.
-    first_thread: AtomicUsize,
 }
 
 #[derive(Default)]
@@ -65,15 +62,15 @@ impl Queues {
         }
         let query = Query::Queue(handle);
         let device = Device::of(driver.value(query, QUEUE_DEVICE)?, driver, process);
-        let in_order = driver.value::<u64>(query, QUEUE_PROPERTIES)? & QUEUE_OUT_OF_ORDER == 0;
+        let is_in_order = driver.value::<u64>(query, QUEUE_PROPERTIES)? & QUEUE_OUT_OF_ORDER == 0;
         let queue = Queue {
             driver,
             device,
-            pending: Pending::new(driver, device.id, in_order),
+            is_in_order,
+            pending: Pending::new(driver, device.id, is_in_order),
             hides_profiling: hides_profiling.into(),
             properties,
             waits_for_others: false.into(),
-            first_thread: 0.into(),
         };
         let queues = &process.opencl.queues;
         let queue = queues.by_handle.insert(handle, queue);
@@ -103,19 +100,15 @@ impl Queues {
 
     /// Reports what has ended on every queue.
     pub fn sweep(&self, reach: Reach, stream: &mut Stream) {
-        let mut busy = Vec::new();
-        lock(&self.active).retain(|queue| {
-            let has_commands = !queue.pending.is_empty();
-            if has_commands {
-                busy.push(Arc::clone(queue));
-            }
-            has_commands || !queue.is_released()
-        });
-        busy.iter().for_each(|queue| queue.pending.report(reach, stream));
+        let active = lock(&self.active).clone();
+        active.iter().for_each(|queue| queue.pending.report(reach, stream));
+        if active.iter().any(|queue| queue.is_released()) {
+            lock(&self.active).retain(|queue| !queue.is_released() || !queue.pending.is_empty());
+        }
     }
 }
 
-impl Cache<Queue> {
+impl Cache<Queue, Lane> {
     /// The queue behind a handle that the driver has just accepted.
     #[inline(always)]
     pub fn live(
@@ -124,11 +117,21 @@ impl Cache<Queue> {
         driver: &'static Driver,
         process: &'static Process,
     ) -> Option<&Queue> {
+        self.with_lane(handle, driver, process).map(|(queue, _)| queue)
+    }
+
+    #[inline(always)]
+    fn with_lane(
+        &mut self,
+        handle: Handle,
+        driver: &'static Driver,
+        process: &'static Process,
+    ) -> Option<(&Queue, &mut Lane)> {
         let find = || {
             handle.non_null()?;
             process.opencl.queues.get(handle).or_else(|| Queues::adopt(process, driver, handle))
         };
-        self.get(handle, find).map(|cached| &**cached.object)
+        self.get(handle, find).map(|cached| (&**cached.object, &mut cached.memo))
     }
 
     pub fn of_event(
@@ -152,16 +155,15 @@ impl Queue {
     }
 
     pub fn note_wait_for_others(&self) {
-        self.waits_for_others.store(true, Relaxed);
+        // Not written again, so that threads sharing the queue do not fight over its line.
+        if !self.waits_for_others.load(Relaxed) {
+            self.waits_for_others.store(true, Relaxed);
+        }
     }
 
     #[inline(always)]
-    fn add(&self, command: Command, process: &Process, stream: &mut Stream) {
-        let thread = std::ptr::from_mut(stream) as usize;
-        if self.first_thread.load(Relaxed) != thread {
-            self.note_thread(thread);
-        }
-        let added = self.pending.add(command);
+    fn add(&self, command: Command, lane: &mut Lane, process: &Process, stream: &mut Stream) {
+        let added = self.pending.add(command, lane, std::ptr::from_mut(stream) as usize);
         if added.is_multiple_of(COMMANDS_PER_SWEEP) {
             process.opencl.queues.sweep(Reach::InPassing, stream);
         } else if added.is_multiple_of(COMMANDS_PER_LOOK) {
@@ -169,18 +171,10 @@ impl Queue {
         }
     }
 
-    /// Two threads may list their commands in another order than the driver took them.
-    #[cold]
-    fn note_thread(&self, thread: usize) {
-        if self.first_thread.compare_exchange(0, thread, Relaxed, Relaxed).is_err() {
-            self.pending.forget_order();
-        }
-    }
-
     /// Reports the rest of a released queue's commands as they end. Their events keep the queue
     /// and its context alive, and the program may make no further call.
     pub fn wind_down(&self, stream: &mut Stream) {
-        self.pending.for_last_events(|event| callbacks::report_when_ended(self.driver, event));
+        self.pending.close(|event| callbacks::report_when_ended(self.driver, event));
         self.pending.report(Reach::All, stream);
     }
 }
@@ -201,7 +195,6 @@ impl Recorder {
 /// The arguments that every enqueue call has.
 #[derive(Clone, Copy)]
 pub struct Enqueue {
-    /// Null if only the command's event can tell.
     pub queue: Handle,
     pub blocking: bool,
     pub waits_for_events: bool,
@@ -267,12 +260,10 @@ impl Enqueue {
         accepted: impl FnOnce(&mut Recorder, Device, u64) -> Option<Work>,
     ) -> Option<()> {
         let process = recorder.process;
-        let handle = (self.queue.non_null())
-            .or_else(|| driver.value(Query::Event(event), EVENT_COMMAND_QUEUE))?;
-        let device = recorder.opencl.queues.live(handle, driver, process)?.device;
+        let device = recorder.opencl.queues.live(self.queue, driver, process)?.device;
         let work = accepted(recorder, device, start)?;
         let Recorder { stream, opencl, .. } = recorder;
-        let queue = opencl.queues.live(handle, driver, process)?;
+        let (queue, lane) = opencl.queues.with_lane(self.queue, driver, process)?;
         if self.waits_for_events {
             queue.note_wait_for_others();
         }
@@ -286,7 +277,7 @@ impl Enqueue {
         if !self.event.is_null() {
             driver.retain_event(event);
         }
-        queue.add(Command { event, work }, process, stream);
+        queue.add(Command { event, work }, lane, process, stream);
         if self.blocking {
             queue.learnt(Reach::Through(event, None), process, stream);
         }

@@ -83,7 +83,7 @@ const CACHE_BITS: u32 = 8;
 type Slots<T, Memo> = [Option<Cached<T, Memo>>; 1 << CACHE_BITS];
 
 /// One thread's recently used objects, each with a `Memo` of the thread's own.
-pub struct Cache<T, Memo = ()>(Option<Box<Slots<T, Memo>>>);
+pub struct Cache<T, Memo>(Option<Box<Slots<T, Memo>>>);
 
 pub struct Cached<T, Memo> {
     handle: Handle,

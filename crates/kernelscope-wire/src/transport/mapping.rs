@@ -1,6 +1,7 @@
 //! Shared memory, seen as atomic words so that no other process can make reading it unsound.
 #![allow(unsafe_code)]
 
+use std::arch::asm;
 use std::io;
 use std::ops::Deref;
 use std::os::fd::AsFd;
@@ -55,5 +56,19 @@ impl Drop for Mapping {
     fn drop(&mut self) {
         // SAFETY: this is the range that `new` mapped, and no borrow of it outlives `self`.
         let _ = unsafe { munmap(self.start.cast(), self.words * 8) };
+    }
+}
+
+/// Claims the cache line `lines` past `word` for writing, without waiting for it. The collector's
+/// core read it last, and a store that had to fetch it would hold up the program's next lock.
+#[inline(always)]
+pub fn claim_ahead(word: &AtomicU64, lines: usize) {
+    let line = ptr::from_ref(word).wrapping_add(8 * lines);
+    // SAFETY: a prefetch changes no memory and cannot fault, whatever the address.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        asm!("prefetchw [{}]", in(reg) line, options(nostack, readonly, preserves_flags));
+        #[cfg(target_arch = "aarch64")]
+        asm!("prfm pstl1keep, [{}]", in(reg) line, options(nostack, readonly, preserves_flags));
     }
 }

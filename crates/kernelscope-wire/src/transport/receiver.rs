@@ -8,6 +8,7 @@ use std::mem::MaybeUninit;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use rustix::net::{self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
@@ -15,6 +16,9 @@ use rustix::net::{self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
 use super::segment::{BODY_WORDS, CLOSED, MARK, Segment};
 use super::{Bell, Clock, socket_path};
 use crate::Event;
+
+/// Most events are no longer than this, and copying a fixed length is the faster way.
+const SHORT_BODY: usize = 6;
 
 /// Where the processes of a run announce themselves.
 pub struct Listener {
@@ -139,14 +143,24 @@ impl Receiver {
                     }
                     continue;
                 }
-                let event = rest.split_off(..Event::body_words(header)).and_then(|shared| {
-                    let body = &mut body[..shared.len()];
-                    body.iter_mut().zip(shared).for_each(|(to, from)| *to = from.load(Relaxed));
-                    Event::decode(header, body)
-                });
-                match event {
-                    Some(event) => handle(thread, event),
-                    None => (self.unreadable, rest) = (self.unreadable + 1, &[]),
+                let words = Event::body_words(header);
+                match rest.first_chunk::<SHORT_BODY>().filter(|_| words <= SHORT_BODY) {
+                    Some(shared) => copy(shared, &mut body),
+                    None => copy(&rest[..words.min(rest.len())], &mut body),
+                }
+                let decoded = rest.split_off(..words).and_then(
+                    #[inline(always)]
+                    |_| {
+                        Event::decode(
+                            header,
+                            &body[..words],
+                            #[inline(always)]
+                            |event| handle(thread, event),
+                        )
+                    },
+                );
+                if decoded.is_none() {
+                    (self.unreadable, rest) = (self.unreadable + 1, &[]);
                 }
                 found = true;
             }
@@ -182,4 +196,10 @@ impl Receiver {
         }
         unread
     }
+}
+
+/// Events are decoded from a copy, which the program cannot change meanwhile.
+#[inline(always)]
+fn copy(shared: &[AtomicU64], own: &mut [u64]) {
+    own.iter_mut().zip(shared).for_each(|(own, shared)| *own = shared.load(Relaxed));
 }

@@ -11,12 +11,15 @@ use std::sync::{Mutex, PoisonError};
 
 use rustix::net::{self, SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketFlags};
 
+use super::mapping::claim_ahead;
 use super::segment::{BODY_WORDS, CHUNKS, CLOSED, Chunk, MARK, RESERVED_CHUNKS, Segment};
 use super::{Bell, Clock, socket_path};
 use crate::Event;
 
 /// Waking the collector is a system call, so it is done once in this many chunks.
 const CHUNKS_PER_RING: u64 = 32;
+const BACKLOG_CHUNKS: usize = CHUNKS / 4;
+const LINES_AHEAD: usize = 12;
 
 /// One process's connection to the collector. It lasts as long as the process.
 pub struct Sender {
@@ -101,6 +104,7 @@ impl Stream {
             return false;
         }
         let Some(chunk) = self.chunk else { return false };
+        claim_ahead(&chunk.body()[self.used], LINES_AHEAD);
         let mut slots = chunk.body()[self.used..self.used + words].iter();
         event.encode(|word| {
             if let Some(slot) = slots.next() {
@@ -136,12 +140,18 @@ impl Stream {
         let limit = if self.thread == Self::JOURNAL { CHUNKS } else { CHUNKS - RESERVED_CHUNKS };
         let Some(index) = segment.take(limit) else { return };
         let chunk = segment.chunk(index);
+        (0..=LINES_AHEAD).for_each(|lines| claim_ahead(chunk.length(), lines));
         let serial = segment.serial().fetch_add(1, AcqRel).wrapping_add(1);
         chunk.thread().store(self.thread, Relaxed);
         chunk.serial().store(serial, Release);
         (self.chunk, self.used) = (Some(chunk), 0);
         if serial.is_multiple_of(CHUNKS_PER_RING) {
             self.link.bell.ring();
+        }
+        // With more busy threads than cores, a fair share may be too little for the collector.
+        // Offering it the core does not wait for it, and costs nothing if it is not runnable.
+        if index >= BACKLOG_CHUNKS {
+            std::thread::yield_now();
         }
     }
 

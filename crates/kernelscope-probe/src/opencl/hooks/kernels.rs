@@ -4,7 +4,7 @@ use kernelscope_wire::Event;
 
 use super::events::let_go_if;
 use crate::opencl::call::Call;
-use crate::opencl::device::{Device, platform_name};
+use crate::opencl::device::Device;
 use crate::opencl::door::hooks;
 use crate::opencl::ffi::*;
 use crate::opencl::kernel::{Kernel, Shape};
@@ -57,9 +57,6 @@ hooks! {
         queue: Handle, function: Opaque, arguments: Opaque, size: usize, count: u32, objects: In<Handle>,
         places: Opaque, waits: u32, wait_list: Opaque, event: Out<Handle>,
     ) -> Status = |call, real(event)| launch_native(call, Enqueue::new(queue, waits, event), count, objects, real);
-    151 clEnqueueCommandBufferKHR(
-        count: u32, queues: Opaque, buffer: Handle, waits: u32, wait_list: Opaque, event: Out<Handle>,
-    ) -> Status = |call, real(event)| launch_command_buffer(call, event, real);
 }
 
 fn create_all(
@@ -128,18 +125,18 @@ fn refuse(
 }
 
 /// Launches work that has no kernel object. `accepted` gets its site, and says what it is.
-fn launch_named(
+pub fn launch_named(
     call: &Call,
     enqueue: Enqueue,
     name: &str,
     real: impl FnOnce(Out<Handle>) -> Status,
-    accepted: impl FnOnce(&mut Recorder, Device, u32, u64) -> Work,
+    accepted: impl FnOnce(&mut Recorder, u32, u64) -> Work,
 ) -> Status {
     let process = call.process();
-    let accepted = |recorder: &mut Recorder, device, at| {
+    let accepted = |recorder: &mut Recorder, device: Device, at| {
         let family = process.opencl.families.get(None, name.into());
         let site = family.site(Handle::NULL, Shape::default(), device, call.driver, process);
-        Some(accepted(recorder, device, site, at))
+        Some(accepted(recorder, site, at))
     };
     enqueue.run(call, real, accepted, |recorder, at| {
         refuse(call, recorder, enqueue.queue, Handle::NULL, name, at)
@@ -153,25 +150,10 @@ fn launch_native(
     objects: In<Handle>,
     real: impl FnOnce(Out<Handle>) -> Status,
 ) -> Status {
-    launch_named(call, enqueue, "(native kernel)", real, |recorder, _, site, at| {
+    launch_named(call, enqueue, "(native kernel)", real, |recorder, site, at| {
         let keys: Vec<_> =
             objects.slice(count as usize).iter().map(|object| handle_key(object.0)).collect();
         recorder.stream.send(Event::Launch { site, at, memory: Some(&keys) });
         Work::Kernel { site }
-    })
-}
-
-/// Only the enqueue is hooked: the calls that record commands differ between versions of the
-/// extension. A buffer can span queues, so it counts as waiting for the others.
-fn launch_command_buffer(
-    call: &Call,
-    event: Out<Handle>,
-    real: impl FnOnce(Out<Handle>) -> Status,
-) -> Status {
-    let enqueue = Enqueue { queue: Handle::NULL, blocking: false, waits_for_events: true, event };
-    launch_named(call, enqueue, "(command buffer)", real, |recorder, device, site, at| {
-        recorder.stream.send(Event::Launch { site, at, memory: None });
-        let _ = platform_name(device.handle, call.driver);
-        if false { Work::UntimedKernel { site } } else { Work::Kernel { site } }
     })
 }

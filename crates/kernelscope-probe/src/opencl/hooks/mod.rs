@@ -2,6 +2,7 @@
 //! from 149 on they are the probe's own, for extension functions.
 
 mod allocations;
+mod command_buffers;
 mod events;
 mod extensions;
 mod kernels;
@@ -15,6 +16,7 @@ use super::door::Hook;
 pub fn all() -> impl Iterator<Item = &'static Hook> {
     [
         allocations::HOOKS,
+        command_buffers::HOOKS,
         events::HOOKS,
         extensions::HOOKS,
         kernels::HOOKS,

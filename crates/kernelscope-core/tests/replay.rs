@@ -1,0 +1,217 @@
+//! The collector and the report, fed events whose truth is known.
+
+use kernelscope_core::profile::{Ending, Run};
+use kernelscope_core::text::{Layout, kernel_detail, summary};
+use kernelscope_core::{Collector, Merge, Profile, Report};
+use kernelscope_wire::{ADDRESS_BIT, BuildStep, Event, Role, Transfer};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+const MS: u64 = 1_000_000;
+const ALLOCATE: u32 = 0;
+const WAIT: u32 = 1;
+
+fn site(id: u32, name: &str, global: &'static [u64]) -> Event<'static> {
+    Event::Site {
+        id,
+        device: 0,
+        program: Some(0xabcd << 48),
+        name: String::leak(name.into()),
+        global,
+        local: &[],
+        local_memory_bytes: Some(0),
+        private_memory_bytes: None,
+    }
+}
+
+/// The profile of a run of one second. Each event comes with its thread.
+fn replay_threads(events: &[(u32, Event)], dropped_from_journal: u64) -> Profile {
+    let ending = Some(Ending::Exit(0));
+    let mut collector =
+        Collector::new(Run { command: vec!["./app".into()], ending, ..Run::default() });
+    let process = collector.start_process(1);
+    let definitions = [
+        Event::Process { name: "app", api: "opencl" },
+        Event::CallName { id: ALLOCATE, role: Role::Allocate, name: "clCreateBuffer" },
+        Event::CallName { id: WAIT, role: Role::Wait, name: "clFinish" },
+        Event::Device {
+            id: 0,
+            identity: "",
+            name: "GPU",
+            platform: "",
+            driver: "",
+            memory_bytes: None,
+        },
+        site(0, "blur", &[512, 512]),
+    ];
+    let all = definitions.map(|event| (1, event)).into_iter().chain(events.iter().copied());
+    all.for_each(|(thread, event)| collector.sink(process)(thread, event));
+    collector.set_dropped(process, dropped_from_journal, dropped_from_journal > 0);
+    collector.snapshot(1000 * MS)
+}
+
+fn replay(events: &[Event]) -> Profile {
+    replay_threads(&events.iter().map(|event| (1, *event)).collect::<Vec<_>>(), 0)
+}
+
+fn execution(site: u32, start_ms: u64, length_ms: u64, memory: &[u64]) -> [Event<'_>; 2] {
+    let (start_ns, end_ns) = (start_ms * MS, (start_ms + length_ms) * MS);
+    [
+        Event::Launch { site, at: start_ns, memory: Some(memory) },
+        Event::Completed { site, queued_ns: start_ns - MS, start_ns, end_ns },
+    ]
+}
+
+fn typical() -> Profile {
+    let (program, kind) = (0xabcd << 48, Transfer::HostToDevice);
+    let mut events = vec![
+        site(1, "blur", &[64]),
+        site(2, "_ZN5image6reduceIfLi256EEEvPT_", &[64]),
+        Event::Build {
+            program,
+            step: BuildStep::Compile,
+            succeeded: true,
+            start: 0,
+            end: 400 * MS,
+        },
+        Event::Call { name: ALLOCATE, start: 400 * MS, end: 401 * MS },
+        Event::Allocate { call: ALLOCATE, key: 8, bytes: 3 << 20 },
+        Event::TransferIssued {},
+        Event::Transferred {
+            device: 0,
+            kind,
+            bytes: Some(3 << 20),
+            start_ns: 402 * MS,
+            end_ns: 404 * MS,
+        },
+        Event::Call { name: WAIT, start: 500 * MS, end: 850 * MS },
+        Event::Refused { site: 2, at: 0 },
+        Event::Launch { site: 2, at: 900 * MS, memory: None },
+    ];
+    let runs = [(0, 500, 100), (0, 600, 50), (0, 650, 60), (1, 710, 10), (2, 720, 30)];
+    events.extend(
+        runs.into_iter().flat_map(|(site, start, length)| execution(site, start, length, &[8])),
+    );
+    replay(&events)
+}
+
+#[test]
+fn the_summary_and_the_detail_read_as_agreed() {
+    let report = Report::new(&typical());
+    let layout = Layout { width: 80, ..Layout::default() };
+    let mut text = summary(&report, layout);
+    text += &format!(
+        "\n{}",
+        kernel_detail(&Report { kernels: report.kernels[..1].into(), ..report }, layout)
+    );
+    assert_eq!(text, include_str!("typical.txt"), "\n{text}");
+}
+
+#[test]
+fn text_fits_every_width() {
+    let report = Report::new(&typical());
+    for width in 30..120 {
+        let layout = Layout { width, ..Layout::default() };
+        let text = summary(&report, layout) + &kernel_detail(&report, layout);
+        assert!(text.lines().all(|line| line.chars().count() <= width), "at {width}:\n{text}");
+    }
+}
+
+#[test]
+fn statistics_display_as_one_line() {
+    let report = Report::new(&typical());
+    let line =
+        "kernel execution: 5 in 250 ms, median 50.0 ms, p95 100 ms, p99 100 ms, variation 68%";
+    assert_eq!(report.operations[0].to_string(), line);
+    assert_eq!(
+        report.scopes[0].to_string(),
+        "clFinish: 1 in 350 ms, mean 350 ms, p95 350 ms, p99 350 ms"
+    );
+    assert_eq!(
+        report.kernels[0].average_execution_time(),
+        Some(std::time::Duration::from_millis(55))
+    );
+}
+
+#[test]
+fn threads_that_wait_together_count_once_and_an_open_wait_counts_to_the_end() {
+    let wait = |start, end| Event::Call { name: WAIT, start: start * MS, end: end * MS };
+    let enter = |at| Event::Enter { name: WAIT, at: at * MS };
+    let events =
+        [(1, enter(0)), (2, enter(50)), (1, wait(0, 100)), (3, enter(900)), (2, wait(50, 200))];
+    assert_eq!(Report::new(&replay_threads(&events, 0)).run.host.waiting_ms, Some(300.0));
+}
+
+#[test]
+fn a_reused_handle_is_a_new_buffer_and_an_unknown_address_gives_no_sample() {
+    let allocate = |key, bytes| Event::Allocate { call: ALLOCATE, key, bytes };
+    let events = [
+        &[allocate(8, 100)][..],
+        &execution(0, 10, 1, &[8, 0xdead0]),
+        &[Event::Free { key: 8 }, Event::Free { key: 16 }, allocate(8, 300)],
+        &execution(0, 20, 1, &[8, 0xdead0]),
+        &execution(0, 30, 1, &[8, ADDRESS_BIT | 64]),
+    ];
+    let report = Report::new(&replay(&events.concat()));
+    let (row, memory) = (&report.memory[0], &report.device_memory);
+    assert_eq!((row.sample_count, row.average_memory_usage), (2, Some(200.0)));
+    assert_eq!((memory.peak_live_bytes, memory.unmatched_frees), (Some(300), 1));
+}
+
+#[test]
+fn a_lost_free_does_not_look_like_a_leak() {
+    let [launch, end] = execution(0, 10, 1, &[8]);
+    let events = [Event::Allocate { call: ALLOCATE, key: 8, bytes: 100 }, launch, end];
+    let report = Report::new(&replay_threads(&events.map(|event| (1, event)), 1));
+    assert_eq!((report.device_memory.live_bytes, report.memory[0].peak_memory_usage), (None, None));
+    assert_eq!(report.run.lost.dropped, 1);
+}
+
+#[test]
+fn merging_adds_counts_and_keeps_the_largest_peak_and_the_earliest_first_execution() {
+    let mut merged = typical();
+    let early =
+        [&[Event::Allocate { call: ALLOCATE, key: 8, bytes: 1 }][..], &execution(0, 5, 7, &[8])];
+    merged.merge_from(&replay(&early.concat()));
+    let mut file = Vec::new();
+    merged.write(&mut file).unwrap();
+    assert_eq!(Profile::read(&file[..]).unwrap(), merged);
+    let report = Report::new(&merged);
+    let blur = &report.kernels[0];
+    assert_eq!((blur.total_executions, blur.first_execution_ms), (5, Some(7.0)));
+    assert_eq!(report.device_memory.peak_live_bytes, Some(3 << 20));
+    assert_eq!(report.run.devices[0].idle_ms, Some(2000.0 - 252.0 - 7.0));
+}
+
+#[test]
+fn names_beyond_the_limit_are_counted_together() {
+    let mut events = Vec::new();
+    for id in 1..200_010 {
+        events.extend([site(id, &format!("k{id}"), &[]), Event::Refused { site: id, at: 0 }]);
+    }
+    let profile = replay(&events);
+    assert_eq!(profile.lost.names_over_limit, 10);
+    let kernels = &profile.devices.values().next().unwrap().kernels;
+    assert_eq!(kernels[kernelscope_wire::OVER_LIMIT_NAME].failed, 10);
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 500, ..Default::default() })]
+
+    /// The program can write anything into the shared memory.
+    #[test]
+    fn nonsense_gives_a_report_that_can_be_shown(
+        records in prop::collection::vec(
+            (0..20u64, 0..3u64, prop::collection::vec(prop_oneof![0..4u64, any::<u64>(), Just(u64::MAX)], 0..6)),
+            0..400,
+        ),
+    ) {
+        let mut events = Vec::new();
+        for (kind, id, body) in &records {
+            Event::decode(kind | id << 32, body, |event| events.push(event));
+        }
+        let report = Report::new(&replay(&events));
+        prop_assert!(summary(&report, Layout::default()).starts_with("./app\n"));
+        prop_assert!(serde_json::to_string(&report).is_ok());
+    }
+}
