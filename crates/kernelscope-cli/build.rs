@@ -13,13 +13,13 @@ fn variable(name: &str) -> String {
 }
 
 fn main() -> io::Result<()> {
-    let probe = variable("DEP_KERNELSCOPE_PROBE_DIR");
-    let wire = variable("DEP_KERNELSCOPE_PROBE_WIRE_DIR");
+    let sources = ["probe", "scopes", "wire"]
+        .map(|name| (name, variable(&format!("DEP_KERNELSCOPE_PROBE_{}", name.to_uppercase()))));
     let target = variable("TARGET");
     let wrapper = PathBuf::from(variable("OUT_DIR")).join("probe");
     fs::create_dir_all(&wrapper)?;
     fs::write(wrapper.join("lib.rs"), "extern crate kernelscope_probe;\n")?;
-    fs::write(wrapper.join("Cargo.toml"), manifest(&probe, &wire))?;
+    fs::write(wrapper.join("Cargo.toml"), manifest(&sources))?;
     let mut locks = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().map(|d| d.join("Cargo.lock"));
     if let Some(lock) = locks.find(|lock| lock.exists()) {
         fs::write(wrapper.join("Cargo.lock"), fs::read(&lock)?)?;
@@ -44,12 +44,15 @@ fn main() -> io::Result<()> {
 
     let library = output.join(target).join("release/libcarried_probe.so");
     println!("cargo::rustc-env=PROBE_LIBRARY={}", library.display());
-    println!("cargo::rerun-if-changed={probe}/src");
-    println!("cargo::rerun-if-changed={wire}/src");
+    sources.iter().for_each(|(_, folder)| println!("cargo::rerun-if-changed={folder}/src"));
     Ok(())
 }
 
-fn manifest(probe: &str, wire: &str) -> String {
+/// The probe comes first in `sources`, and then those of our crates that it needs.
+fn manifest(sources: &[(&str, String)]) -> String {
+    let line =
+        |(name, folder): &(&str, String)| format!("kernelscope-{name} = {{ path = {folder:?} }}\n");
+    let (probe, others) = (line(&sources[0]), sources[1..].iter().map(line).collect::<String>());
     format!(
         r#"[package]
 name = "carried-probe"
@@ -60,11 +63,9 @@ path = "lib.rs"
 crate-type = ["cdylib"]
 
 [dependencies]
-kernelscope-probe = {{ path = {probe:?} }}
-
+{probe}
 [patch.crates-io]
-kernelscope-wire = {{ path = {wire:?} }}
-
+{others}
 [profile.release]
 lto = true
 codegen-units = 1

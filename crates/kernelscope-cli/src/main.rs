@@ -23,6 +23,8 @@ enum Command {
     Demo,
     #[command(subcommand, hide = true)]
     Workload(workload::Task),
+    #[command(hide = true)]
+    Witness,
 }
 
 const EXAMPLES: &str = "Examples:
@@ -39,6 +41,7 @@ fn main() -> ExitCode {
         Ok(Command::Doctor) => doctor::run(),
         Ok(Command::Demo) => demo::run(),
         Ok(Command::Workload(task)) => task.run(),
+        Ok(Command::Witness) => session::Witness::serve(),
         Err(usage) => {
             let _ = usage.print();
             Ok(if usage.use_stderr() { failure } else { 0 })

@@ -179,7 +179,6 @@ fn the_doctor_says_what_works_and_how_to_mend_the_rest() {
     let output = setting.kernelscope(&["doctor"]).output().unwrap();
     assert_eq!(output.status.code(), Some(1));
     assert!(text(&output.stdout).contains("apt install pocl-opencl-icd"));
-    assert_fails(&mut setting.kernelscope(&["demo"]), 2, "apt install pocl-opencl-icd");
 }
 
 #[test]

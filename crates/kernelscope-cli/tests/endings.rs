@@ -7,7 +7,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::process::{Child, Command, Stdio};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use support::{Driver, KERNELSCOPE, Setting, number, program, succeed, wait_until};
 
 fn signal(child: &Child, signal: Signal) {
@@ -23,17 +23,16 @@ fn started(command: &mut Command) -> Child {
 
 #[test]
 fn a_kill_loses_nothing_that_the_program_had_learnt_of_in_any_way() {
-    let ways = "finish wait read map status timestamps other-queue out-of-order callback";
+    let ways =
+        "finish wait read map status timestamps other-queue out-of-order callback destructor";
     for setting in Setting::all_real() {
         for way in ways.split(' ') {
             let run = setting.try_profile(program("endings"), &[way, "9"]);
             assert_eq!(run.output.status.code(), Some(137));
-            assert_eq!(
-                run.report.kernel("spin")["timing"]["count"],
-                100,
-                "{way} on {}",
-                setting.name
-            );
+            // A driver may free a buffer just before it calls the last command complete.
+            let least = if way == "destructor" { 99.0 } else { 100.0 };
+            let timed = number(&run.report.kernel("spin")["timing"]["count"]);
+            assert!((least..=100.0).contains(&timed), "{timed} after {way} on {}", setting.name);
         }
     }
 }
@@ -80,25 +79,31 @@ fn a_signal_to_kernelscope_reaches_the_program_and_its_hang_counts_as_waiting() 
 }
 
 #[test]
-fn ctrl_c_reaches_the_program_once() {
+fn ctrl_c_and_a_signal_to_the_whole_group_reach_the_program_once() {
     use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
     let setting = Setting::new(Driver::Null);
-    let terminal = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
-    grantpt(&terminal).and_then(|()| unlockpt(&terminal)).unwrap();
-    let name = ptsname(&terminal, Vec::new()).unwrap().into_string().unwrap();
     // It notes who sent each one; the terminal's sender is 0.
     let script = "import signal as s
 s.pthread_sigmask(s.SIG_BLOCK, [s.SIGINT]); print(flush=True)
 senders = [s.sigwaitinfo([s.SIGINT]), s.sigtimedwait([s.SIGINT], 1)]
 open('senders', 'w').write(str([info.si_pid for info in senders if info]))";
-    let mut command =
-        setting.command("setsid", &["--ctty", KERNELSCOPE, "run", "--", "python3", "-c", script]);
-    let mut run =
-        started(command.stdin(File::options().read(true).write(true).open(name).unwrap()));
-    let mut terminal = File::from(terminal);
-    terminal.write_all(b"\x03").unwrap();
-    assert!(run.wait().unwrap().success());
-    assert_eq!(fs::read_to_string(setting.path("senders")).unwrap(), "[0]");
+    for sender in [0, std::process::id()] {
+        let terminal =
+            openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
+        grantpt(&terminal).and_then(|()| unlockpt(&terminal)).unwrap();
+        let name = ptsname(&terminal, Vec::new()).unwrap().into_string().unwrap();
+        let mut command =
+            setting.command("setsid", &["--ctty", KERNELSCOPE, "run", "python3", "-c", script]);
+        let mut run =
+            started(command.stdin(File::options().read(true).write(true).open(name).unwrap()));
+        let mut terminal = File::from(terminal);
+        match sender {
+            0 => terminal.write_all(b"\x03").unwrap(),
+            _ => kill_process_group(Pid::from_child(&run), Signal::INT).unwrap(),
+        }
+        assert!(run.wait().unwrap().success());
+        assert_eq!(fs::read_to_string(setting.path("senders")).unwrap(), format!("[{sender}]"));
+    }
 }
 
 #[test]

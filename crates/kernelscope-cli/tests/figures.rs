@@ -194,6 +194,23 @@ fn a_refused_launch_is_a_failure_without_a_time() {
 }
 
 #[test]
+fn a_refused_command_buffer_blocks_nothing_and_a_refused_transfer_is_shown() {
+    for setting in [Driver::Pocl, Driver::Intel].map(Setting::new) {
+        let run = setting.profile("commands", &["refused_buffer"]);
+        assert_eq!(run.report.kernel("(command buffer)")["failed_executions"], 1);
+        assert!(run.summary().contains("1 transfer failed"));
+    }
+}
+
+#[test]
+fn each_size_of_local_memory_is_a_variant() {
+    let report = Setting::new(Driver::Pocl).profile("commands", &["local_sizes"]).report;
+    let sizes =
+        [0, 1].map(|at| number(&report.kernel("tile")["variants"][at]["local_memory_bytes"]));
+    assert_eq!((sizes[0] - sizes[1]).abs(), 1024.0);
+}
+
+#[test]
 fn a_launch_that_ends_in_error_is_never_part_of_a_time() {
     let setting = Setting::scripted([(BOOT, BOOT + MS, 0), (BOOT + MS, BOOT + 9 * MS, -5)]);
     assert_has!(setting.profile("launches", &["2"]).report.kernel("spin"), {

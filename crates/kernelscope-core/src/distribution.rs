@@ -1,14 +1,15 @@
 //! The one summary of many durations or sizes.
 //!
-//! Count, sum, minimum, maximum and variance are exact. Percentiles come from a histogram with 64
-//! buckets for each power of two, so a bucket's middle is within 0.8% of every value in it.
+//! Count, sum, minimum, maximum and variance are exact. Percentiles come from a histogram, and
+//! are within 0.8%.
 
+use std::collections::BTreeMap;
+
+use kernelscope_wire::buckets::{bounds_of, bucket_of};
 use serde::{Deserialize, Serialize};
 
 use crate::Merge;
 
-const OCTAVE_BITS: u32 = 6;
-const PER_OCTAVE: usize = 1 << OCTAVE_BITS;
 /// Up to this many values are kept as they are: that is smaller than a histogram, and exact.
 const FEW: u64 = 32;
 
@@ -18,12 +19,14 @@ pub struct Distribution {
     count: u64,
     min: u64,
     max: u64,
+    /// Whether `min` and `max` are mere bounds, as they can be after [`Self::since`].
+    loose: [bool; 2],
     sum: u128,
     /// Sticks at `u128::MAX` if it overflows.
     squares: u128,
-    /// All the values while there are at most [`FEW`], and none after that.
+    /// All the values, unless there are `buckets`.
     few: Vec<u64>,
-    /// The counts from the minimum's bucket to the maximum's, once there are more.
+    /// The counts from the minimum's bucket to the maximum's.
     buckets: Vec<u64>,
     first_bucket: usize,
 }
@@ -31,20 +34,18 @@ pub struct Distribution {
 impl Default for Distribution {
     fn default() -> Self {
         let (few, buckets) = Default::default();
-        Self { count: 0, min: u64::MAX, max: 0, sum: 0, squares: 0, few, buckets, first_bucket: 0 }
+        Self {
+            count: 0,
+            min: u64::MAX,
+            max: 0,
+            loose: [false; 2],
+            sum: 0,
+            squares: 0,
+            few,
+            buckets,
+            first_bucket: 0,
+        }
     }
-}
-
-#[inline]
-fn bucket_of(value: u64) -> usize {
-    let shift = (value | PER_OCTAVE as u64).ilog2() - OCTAVE_BITS;
-    (shift as usize * PER_OCTAVE) + (value >> shift) as usize
-}
-
-fn middle_of(bucket: usize) -> f64 {
-    let shift = (bucket / PER_OCTAVE).saturating_sub(1);
-    let lowest = ((bucket - shift * PER_OCTAVE) as u64) << shift;
-    lowest as f64 + ((1u64 << shift) - 1) as f64 / 2.0
 }
 
 impl Distribution {
@@ -57,15 +58,15 @@ impl Distribution {
         self.squares = self.squares.saturating_add(u128::from(value).pow(2));
         match self.buckets.get_mut(bucket_of(value).wrapping_sub(self.first_bucket)) {
             Some(count) => *count += 1,
-            None => self.keep(&[value]),
+            None => self.keep(&[value], false),
         }
     }
 
     /// Stores values that the exact figures already include.
     #[cold]
-    fn keep(&mut self, values: &[u64]) {
+    fn keep(&mut self, values: &[u64], needs_buckets: bool) {
         self.few.extend(values);
-        if self.count > FEW {
+        if needs_buckets || self.count > FEW || !self.buckets.is_empty() {
             self.cover_range();
             for value in std::mem::take(&mut self.few) {
                 self.buckets[bucket_of(value) - self.first_bucket].merge_from(&1);
@@ -95,11 +96,11 @@ impl Distribution {
     }
 
     pub fn min(&self) -> Option<u64> {
-        (self.count > 0).then_some(self.min)
+        (self.count > 0 && !self.loose[0]).then_some(self.min)
     }
 
     pub fn max(&self) -> Option<u64> {
-        (self.count > 0).then_some(self.max)
+        (self.count > 0 && !self.loose[1]).then_some(self.max)
     }
 
     pub fn mean(&self) -> Option<f64> {
@@ -136,14 +137,13 @@ impl Distribution {
 
     /// The `rank`-th smallest value, counting from 1.
     fn ranked(&self, rank: u64) -> Option<f64> {
-        let (min, max) = (self.min()? as f64, self.max as f64);
-        if rank <= 1 {
-            return Some(min);
+        let rank = (self.count > 0).then(|| rank.clamp(1, self.count))?;
+        let extreme =
+            self.min().filter(|_| rank == 1).or(self.max().filter(|_| rank == self.count));
+        if let Some(extreme) = extreme {
+            return Some(extreme as f64);
         }
-        if rank >= self.count {
-            return Some(max);
-        }
-        if self.count <= FEW {
+        if self.buckets.is_empty() {
             return Some(*self.few.clone().select_nth_unstable(rank as usize - 1).1 as f64);
         }
         let mut below = 0;
@@ -151,18 +151,79 @@ impl Distribution {
             below.merge_from(count);
             below >= rank
         })?;
-        Some(middle_of(bucket).clamp(min, max))
+        let (least, greatest) = bounds_of(bucket);
+        Some((least as f64).midpoint(greatest as f64).clamp(self.min as f64, self.max as f64))
+    }
+
+    /// `None` if the figures contradict each other.
+    pub(crate) fn from_histogram(
+        min: u64,
+        max: u64,
+        sum: u128,
+        squares: u128,
+        buckets: &[(usize, u64)],
+    ) -> Option<Self> {
+        (min <= max).then_some(())?;
+        let mut whole = Self { min, max, sum, squares, ..Self::default() };
+        whole.cover_range();
+        for (bucket, count) in buckets {
+            whole.buckets.get_mut(bucket.checked_sub(whole.first_bucket)?)?.merge_from(count);
+            whole.count.merge_from(count);
+        }
+        (whole.count > 0).then_some(whole)
+    }
+
+    /// The values that were added after this was `earlier`.
+    pub(crate) fn since(&self, earlier: &Self) -> Self {
+        if self.buckets.is_empty() {
+            let mut before = earlier.few.clone();
+            let was_there = |before: &mut Vec<u64>, value| {
+                before.iter().position(|v| *v == value).map(|at| before.swap_remove(at))
+            };
+            return self
+                .few
+                .iter()
+                .copied()
+                .filter(|value| was_there(&mut before, *value).is_none())
+                .collect();
+        }
+        let mut counts: BTreeMap<_, _> = self.buckets().collect();
+        for (bucket, count) in
+            earlier.buckets().chain(earlier.few.iter().map(|value| (bucket_of(*value), 1)))
+        {
+            counts.entry(bucket).and_modify(|left| *left = left.saturating_sub(count));
+        }
+        let buckets: Vec<_> = counts.into_iter().filter(|(_, count)| *count > 0).collect();
+        let sum = self.sum.saturating_sub(earlier.sum);
+        let (first, last) = match buckets[..] {
+            [] => return Self::default(),
+            [(_, 1)] => return Self::from_iter([sum as u64]),
+            [(first, _), ..] => (bounds_of(first), bounds_of(buckets[buckets.len() - 1].0)),
+        };
+        let (min, max) = (self.min.max(first.0), self.max.min(last.1));
+        let loose = [
+            self.min >= earlier.min && min < first.1.min(self.max),
+            self.max <= earlier.max && max > last.0.max(self.min),
+        ];
+        let squares = if self.squares == u128::MAX {
+            u128::MAX
+        } else {
+            self.squares.saturating_sub(earlier.squares)
+        };
+        Self::from_histogram(min, max, sum, squares, &buckets)
+            .map_or_else(Self::default, |part| Self { loose, ..part })
     }
 }
 
 impl Merge for Distribution {
     fn merge_from(&mut self, other: &Self) {
         self.count.merge_from(&other.count);
-        self.min = self.min.min(other.min);
-        self.max = self.max.max(other.max);
+        (self.min, self.loose[0]) = (self.min, self.loose[0]).min((other.min, other.loose[0]));
+        let (max, is_exact) = (self.max, !self.loose[1]).max((other.max, !other.loose[1]));
+        (self.max, self.loose[1]) = (max, !is_exact);
         self.sum = self.sum.saturating_add(other.sum);
         self.squares = self.squares.saturating_add(other.squares);
-        self.keep(&other.few);
+        self.keep(&other.few, !other.buckets.is_empty());
         for (bucket, count) in other.buckets() {
             self.buckets[bucket - self.first_bucket].merge_from(&count);
         }
@@ -181,16 +242,23 @@ impl FromIterator<u64> for Distribution {
 #[derive(Serialize, Deserialize)]
 enum Stored {
     Values(Vec<u64>),
-    Histogram { min: u64, max: u64, sum: u128, squares: u128, buckets: Vec<(usize, u64)> },
+    Histogram {
+        min: u64,
+        max: u64,
+        loose: [bool; 2],
+        sum: u128,
+        squares: u128,
+        buckets: Vec<(usize, u64)>,
+    },
 }
 
 impl From<Distribution> for Stored {
     fn from(distribution: Distribution) -> Self {
-        let Distribution { count, min, max, sum, squares, .. } = distribution;
-        if count <= FEW {
+        let Distribution { min, max, loose, sum, squares, .. } = distribution;
+        if distribution.buckets.is_empty() {
             return Self::Values(distribution.few);
         }
-        Self::Histogram { min, max, sum, squares, buckets: distribution.buckets().collect() }
+        Self::Histogram { min, max, loose, sum, squares, buckets: distribution.buckets().collect() }
     }
 }
 
@@ -198,19 +266,11 @@ impl TryFrom<Stored> for Distribution {
     type Error = &'static str;
 
     fn try_from(stored: Stored) -> Result<Self, Self::Error> {
-        const WRONG: &str = "a histogram contradicts itself";
         match stored {
             Stored::Values(values) => Ok(values.into_iter().collect()),
-            Stored::Histogram { min, max, sum, squares, buckets } => {
-                (min <= max).then_some(()).ok_or(WRONG)?;
-                let mut whole = Self { min, max, sum, squares, ..Self::default() };
-                whole.cover_range();
-                for (bucket, count) in buckets {
-                    let place = bucket.wrapping_sub(whole.first_bucket);
-                    whole.buckets.get_mut(place).ok_or(WRONG)?.merge_from(&count);
-                    whole.count.merge_from(&count);
-                }
-                (whole.count > FEW).then_some(whole).ok_or(WRONG)
+            Stored::Histogram { min, max, loose, sum, squares, buckets } => {
+                let whole = Self::from_histogram(min, max, sum, squares, &buckets);
+                Ok(Self { loose, ..whole.ok_or("a histogram contradicts itself")? })
             }
         }
     }

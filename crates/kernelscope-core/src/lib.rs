@@ -1,15 +1,17 @@
-//! kernelscope's statistics. Data flows one way: a [`Collector`] folds events into a [`Profile`],
-//! which holds what was measured, and a [`Report`] is derived from that.
+//! kernelscope's statistics. Data flows one way: events and [recorded] totals are folded into a
+//! [`Profile`], which holds what was measured, and a [`Report`] is derived from that.
 #![forbid(unsafe_code)]
 
+#[cfg(feature = "collector")]
 mod collector;
 mod distribution;
-mod intervals;
 mod merge;
 pub mod profile;
+pub mod recorded;
 pub mod report;
 pub mod text;
 
+#[cfg(feature = "collector")]
 pub use collector::{Collector, ProcessId};
 pub use distribution::Distribution;
 pub use merge::Merge;

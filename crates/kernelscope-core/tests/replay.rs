@@ -32,8 +32,13 @@ fn replay_threads(events: &[(u32, Event)], dropped_from_journal: u64) -> Profile
     let process = collector.start_process(1);
     let definitions = [
         Event::Process { name: "app", api: "opencl" },
-        Event::CallName { id: ALLOCATE, role: Role::Allocate, name: "clCreateBuffer" },
-        Event::CallName { id: WAIT, role: Role::Wait, name: "clFinish" },
+        Event::CallName {
+            id: ALLOCATE,
+            parent: None,
+            role: Role::Allocate,
+            name: "clCreateBuffer",
+        },
+        Event::CallName { id: WAIT, parent: None, role: Role::Wait, name: "clFinish" },
         Event::Device {
             id: 0,
             identity: "",
@@ -58,7 +63,7 @@ fn execution(site: u32, start_ms: u64, length_ms: u64, memory: &[u64]) -> [Event
     let (start_ns, end_ns) = (start_ms * MS, (start_ms + length_ms) * MS);
     [
         Event::Launch { site, at: start_ns, memory: Some(memory) },
-        Event::Completed { site, queued_ns: start_ns - MS, start_ns, end_ns },
+        Event::Completed { site, call: WAIT, queued_ns: start_ns - MS, start_ns, end_ns },
     ]
 }
 
@@ -79,6 +84,7 @@ fn typical() -> Profile {
         Event::TransferIssued {},
         Event::Transferred {
             device: 0,
+            call: WAIT,
             kind,
             bytes: Some(3 << 20),
             start_ns: 402 * MS,
@@ -97,19 +103,17 @@ fn typical() -> Profile {
 
 #[test]
 fn the_summary_and_the_detail_read_as_agreed() {
-    let report = Report::new(&typical());
+    let mut report = Report::new(typical());
     let layout = Layout { width: 80, ..Layout::default() };
     let mut text = summary(&report, layout);
-    text += &format!(
-        "\n{}",
-        kernel_detail(&Report { kernels: report.kernels[..1].into(), ..report }, layout)
-    );
+    report.kernels.truncate(1);
+    text += &format!("\n{}", kernel_detail(&report, layout));
     assert_eq!(text, include_str!("typical.txt"), "\n{text}");
 }
 
 #[test]
 fn text_fits_every_width() {
-    let report = Report::new(&typical());
+    let report = Report::new(typical());
     for width in 30..120 {
         let layout = Layout { width, ..Layout::default() };
         let text = summary(&report, layout) + &kernel_detail(&report, layout);
@@ -119,7 +123,7 @@ fn text_fits_every_width() {
 
 #[test]
 fn statistics_display_as_one_line() {
-    let report = Report::new(&typical());
+    let report = Report::new(typical());
     let line =
         "kernel execution: 5 in 250 ms, median 50.0 ms, p95 100 ms, p99 100 ms, variation 68%";
     assert_eq!(report.operations[0].to_string(), line);
@@ -139,7 +143,7 @@ fn threads_that_wait_together_count_once_and_an_open_wait_counts_to_the_end() {
     let enter = |at| Event::Enter { name: WAIT, at: at * MS };
     let events =
         [(1, enter(0)), (2, enter(50)), (1, wait(0, 100)), (3, enter(900)), (2, wait(50, 200))];
-    assert_eq!(Report::new(&replay_threads(&events, 0)).run.host.waiting_ms, Some(300.0));
+    assert_eq!(Report::new(replay_threads(&events, 0)).run.host.waiting_ms, Some(300.0));
 }
 
 #[test]
@@ -152,7 +156,7 @@ fn a_reused_handle_is_a_new_buffer_and_an_unknown_address_gives_no_sample() {
         &execution(0, 20, 1, &[8, 0xdead0]),
         &execution(0, 30, 1, &[8, ADDRESS_BIT | 64]),
     ];
-    let report = Report::new(&replay(&events.concat()));
+    let report = Report::new(replay(&events.concat()));
     let (row, memory) = (&report.memory[0], &report.device_memory);
     assert_eq!((row.sample_count, row.average_memory_usage), (2, Some(200.0)));
     assert_eq!((memory.peak_live_bytes, memory.unmatched_frees), (Some(300), 1));
@@ -162,7 +166,7 @@ fn a_reused_handle_is_a_new_buffer_and_an_unknown_address_gives_no_sample() {
 fn a_lost_free_does_not_look_like_a_leak() {
     let [launch, end] = execution(0, 10, 1, &[8]);
     let events = [Event::Allocate { call: ALLOCATE, key: 8, bytes: 100 }, launch, end];
-    let report = Report::new(&replay_threads(&events.map(|event| (1, event)), 1));
+    let report = Report::new(replay_threads(&events.map(|event| (1, event)), 1));
     assert_eq!((report.device_memory.live_bytes, report.memory[0].peak_memory_usage), (None, None));
     assert_eq!(report.run.lost.dropped, 1);
 }
@@ -176,7 +180,7 @@ fn merging_adds_counts_and_keeps_the_largest_peak_and_the_earliest_first_executi
     let mut file = Vec::new();
     merged.write(&mut file).unwrap();
     assert_eq!(Profile::read(&file[..]).unwrap(), merged);
-    let report = Report::new(&merged);
+    let report = Report::new(merged);
     let blur = &report.kernels[0];
     assert_eq!((blur.total_executions, blur.first_execution_ms), (5, Some(7.0)));
     assert_eq!(report.device_memory.peak_live_bytes, Some(3 << 20));
@@ -210,7 +214,7 @@ proptest! {
         for (kind, id, body) in &records {
             Event::decode(kind | id << 32, body, |event| events.push(event));
         }
-        let report = Report::new(&replay(&events));
+        let report = Report::new(replay(&events));
         prop_assert!(summary(&report, Layout::default()).starts_with("./app\n"));
         prop_assert!(serde_json::to_string(&report).is_ok());
     }

@@ -5,13 +5,10 @@
 //! program goes on.
 
 mod libraries;
+mod nvtx;
 mod opencl;
 mod process;
 mod recorder;
+mod scopes;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-/// A panic stops all recording, so whatever it left behind a lock is no longer relied on.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+use kernelscope_scopes::lock;

@@ -4,16 +4,17 @@
 use std::io::{self, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
-use std::ptr;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
-use std::sync::{Once, OnceLock};
+use std::sync::Once;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 
-use kernelscope_wire::Event;
-use kernelscope_wire::transport::{Clock, MAX_TEXT_BYTES, SESSION_VARIABLE, Sender};
+use kernelscope_scopes::{PerProcess, after_fork};
+use kernelscope_wire::transport::{MAX_TEXT_BYTES, SESSION_VARIABLE, Sender};
+use kernelscope_wire::{Clock, Event};
 
-use crate::opencl;
 use crate::recorder::Thread;
+use crate::scopes::Scopes;
+use crate::{nvtx, opencl};
 
 pub struct Process {
     pub sender: Sender,
@@ -21,7 +22,9 @@ pub struct Process {
     pub call_ids: Ids,
     pub device_ids: Ids,
     pub site_ids: Ids,
+    pub scopes: Scopes,
     pub opencl: opencl::Objects,
+    pub nvtx: nvtx::Shared,
     /// The process that this one was forked from, as it was at that moment.
     pub forked_from: Option<&'static Process>,
     stopped: AtomicBool,
@@ -36,37 +39,23 @@ impl Ids {
     }
 }
 
-/// Set once in each process; to `None` if there is no collector to talk to.
-type Attachment = OnceLock<Option<Process>>;
-
-static CURRENT: AtomicPtr<Attachment> = AtomicPtr::new(ptr::null_mut());
-static BEFORE_FORK: AtomicPtr<Attachment> = AtomicPtr::new(ptr::null_mut());
-
-fn attachment(cell: &AtomicPtr<Attachment>) -> Option<&'static Attachment> {
-    // SAFETY: both cells hold null or a leaked box.
-    unsafe { cell.load(Acquire).as_ref() }
-}
+/// `None` if there is no collector to talk to.
+static CURRENT: PerProcess<Option<Process>> = PerProcess::new();
 
 impl Process {
     /// Connects to the collector on first use.
     pub fn current() -> Option<&'static Self> {
-        if attachment(&CURRENT).is_none() {
-            let fresh = Box::into_raw(Box::default());
-            let _ = CURRENT.compare_exchange(ptr::null_mut(), fresh, AcqRel, Acquire);
-        }
-        attachment(&CURRENT)?.get_or_init(|| catch_unwind(Self::attach).ok().flatten()).as_ref()
+        CURRENT.get_or_init(|| catch_unwind(Self::attach).ok().flatten()).as_ref()
     }
 
     pub fn if_attached() -> Option<&'static Self> {
-        attachment(&CURRENT)?.get()?.as_ref()
+        CURRENT.get()?.as_ref()
     }
 
     fn attach() -> Option<Self> {
         let directory = std::env::var_os(SESSION_VARIABLE)?;
         static WATCH_FORKS: Once = Once::new();
-        // SAFETY: the handler only stores to atomics and a thread-local cell, and this library
-        // is never unloaded.
-        WATCH_FORKS.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(forked)) });
+        WATCH_FORKS.call_once(|| after_fork(forked));
         let sender = Sender::connect(Path::new(&directory)).inspect_err(say_why_not).ok()?;
         let name = std::fs::read("/proc/self/comm").unwrap_or_default();
         let name = String::from_utf8_lossy(&name);
@@ -77,8 +66,10 @@ impl Process {
             call_ids: Ids::default(),
             device_ids: Ids::default(),
             site_ids: Ids::default(),
+            scopes: Scopes::default(),
             opencl: opencl::Objects::default(),
-            forked_from: attachment(&BEFORE_FORK).and_then(|parent| parent.get()?.as_ref()),
+            nvtx: nvtx::Shared::default(),
+            forked_from: CURRENT.inherited().and_then(Option::as_ref),
             stopped: AtomicBool::new(false),
         })
     }
@@ -115,11 +106,7 @@ pub fn at_exit(handler: extern "C" fn()) {
 }
 
 extern "C" fn forked() {
-    // Other threads may have held its locks, so the old state is left alone rather than freed.
-    let parent = CURRENT.swap(ptr::null_mut(), AcqRel);
-    if !parent.is_null() {
-        BEFORE_FORK.store(parent, Release);
-    }
+    CURRENT.start_afresh();
     Thread::forget();
 }
 

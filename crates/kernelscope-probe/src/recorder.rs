@@ -11,21 +11,27 @@ use std::sync::OnceLock;
 
 use kernelscope_wire::transport::Stream;
 
-use crate::opencl;
 use crate::process::Process;
+use crate::{nvtx, opencl, scopes};
+
+type Callback = Box<dyn FnOnce()>;
 
 pub struct Thread {
     pub process: &'static Process,
     /// Whether a loader's layer has already seen the call in progress.
     pub inside_layer: Cell<bool>,
     recorder: RefCell<Recorder>,
+    /// Callbacks of the program's that the probe's own calls set off.
+    postponed: Cell<Option<Callback>>,
 }
 
 /// What a hook needs in order to note something.
 pub struct Recorder {
     pub process: &'static Process,
     pub stream: Stream,
+    pub scopes: scopes::Cache,
     pub opencl: opencl::Caches,
+    pub nvtx: nvtx::Open,
 }
 
 thread_local! {
@@ -45,9 +51,19 @@ impl Thread {
     fn start<'hook>() -> Option<&'hook Self> {
         let process = Process::current()?;
         let key = destructor_key()?;
-        let recorder =
-            Recorder { process, stream: process.sender.stream(), opencl: Default::default() };
-        let thread = Self { process, inside_layer: Cell::new(false), recorder: recorder.into() };
+        let recorder = Recorder {
+            process,
+            stream: process.sender.stream(),
+            scopes: Default::default(),
+            opencl: Default::default(),
+            nvtx: Default::default(),
+        };
+        let thread = Self {
+            process,
+            inside_layer: Cell::new(false),
+            recorder: recorder.into(),
+            postponed: Cell::new(None),
+        };
         let thread = Box::into_raw(Box::new(thread));
         CURRENT.set(thread);
         // SAFETY: the key is valid, and `ended` is the only code that frees the box.
@@ -78,7 +94,22 @@ impl Thread {
     #[inline(always)]
     pub fn consult<R>(&self, work: impl FnOnce(&mut Recorder) -> R) -> Option<R> {
         let mut recorder = self.recorder.try_borrow_mut().ok()?;
-        self.process.shield(|| work(&mut recorder))
+        let result = self.process.shield(
+            #[inline(always)]
+            || work(&mut recorder),
+        );
+        drop(recorder);
+        if let Some(postponed) = self.postponed.take() {
+            postponed();
+        }
+        result
+    }
+
+    /// Runs the program's `callback` once the probe's own code has returned and holds no lock.
+    pub fn postpone(&self, callback: Callback) {
+        let earlier = self.postponed.take();
+        let both = move || earlier.into_iter().chain([callback]).for_each(|callback| callback());
+        self.postponed.set(Some(Box::new(both)));
     }
 }
 

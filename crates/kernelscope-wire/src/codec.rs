@@ -25,9 +25,11 @@ impl Field<'_> for u64 {
 }
 
 impl Field<'_> for u32 {
+    #[inline(always)]
     fn encode(&self, put: &mut impl FnMut(u64)) {
         put((*self).into());
     }
+    #[inline(always)]
     fn decode(words: &mut &[u64]) -> Option<Self> {
         u64::decode(words)?.try_into().ok()
     }

@@ -40,7 +40,8 @@ events! {
     Process { name: &'a str, api: &'a str },
     /// Something that the user must know to read the figures rightly.
     Notice { text: &'a str },
-    CallName[id: u32] { role: Role, name: &'a str },
+    /// A place in the call tree: an API call, or a scope that has calls under it.
+    CallName[id: u32] { parent: Option<u32>, role: Role, name: &'a str },
     /// `identity` tells the devices of one host apart.
     Device[id: u32] {
         identity: &'a str,
@@ -70,11 +71,12 @@ events! {
     /// `memory` holds the arguments that may be memory keys, if they could be seen.
     Launch[site: u32] { at: u64, memory: Option<&'a [u64]> },
     Refused[site: u32] { at: u64 },
-    Completed[site: u32] { queued_ns: u64, start_ns: u64, end_ns: u64 },
+    /// `call` is the one that issued it.
+    Completed[site: u32] { call: u32, queued_ns: u64, start_ns: u64, end_ns: u64 },
     Failed[site: u32] {},
 
     TransferIssued {},
-    Transferred[device: u32] { kind: Transfer, bytes: Option<u64>, start_ns: u64, end_ns: u64 },
+    Transferred[device: u32] { call: u32, kind: Transfer, bytes: Option<u64>, start_ns: u64, end_ns: u64 },
     TransferFailed {},
 
     Allocate[call: u32] { key: u64, bytes: u64 },

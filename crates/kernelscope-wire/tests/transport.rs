@@ -2,8 +2,8 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
-use kernelscope_wire::Event;
-use kernelscope_wire::transport::{Clock, Listener, Losses, Receiver, Sender};
+use kernelscope_wire::transport::{Arrival, Listener, Losses, Receiver, Sender};
+use kernelscope_wire::{Clock, Event};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -14,8 +14,8 @@ fn connected() -> (Sender, Receiver) {
     std::fs::create_dir(&deep).unwrap();
     let mut listener = Listener::bind(&deep, Clock::best()).unwrap();
     let sender = Sender::connect(&deep).unwrap();
-    let receiver = listener.accept().pop().unwrap();
-    assert_eq!(receiver.pid(), std::process::id());
+    let Some((pid, Arrival::Events(receiver))) = listener.accept().pop() else { panic!() };
+    assert_eq!(pid, std::process::id());
     (sender, receiver)
 }
 

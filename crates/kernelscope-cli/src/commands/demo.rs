@@ -2,23 +2,24 @@
 
 use std::path::Path;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
-use super::run;
+use super::{run, say};
 use crate::session::{Destination, Session};
-use crate::workload::{self, Inventory, Task};
+use crate::workload::{Inventory, Task};
 
 pub fn run() -> Result<u8> {
-    let inventory = Inventory::from_child()?;
-    if inventory.devices.is_empty() {
-        bail!(
-            "the demo needs an OpenCL device, and there is none. {}",
-            workload::HOW_TO_GET_A_DRIVER
+    let devices = Inventory::from_child()?.devices;
+    let task = if devices.is_empty() {
+        say(
+            "there is no OpenCL device, so the demo runs Rust kernels on the CPU; `kernelscope doctor` says how to get one",
         );
-    }
-    let device = inventory.devices.iter().position(|device| device.is_gpu).unwrap_or(0);
+        Task::CpuDemo
+    } else {
+        Task::Demo { device: devices.iter().position(|device| device.is_gpu).unwrap_or(0) }
+    };
     let mut session = Session::new()?;
     session.run.command = vec!["kernelscope".into(), "demo".into()];
     let destination = Destination::named_after(Path::new("demo"), &session.run)?;
-    run::profile(session, Task::Demo { device }.command()?, destination)
+    run::profile(session, task.command()?, destination)
 }

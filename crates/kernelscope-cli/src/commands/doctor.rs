@@ -6,7 +6,7 @@ use std::process::Stdio;
 use anyhow::Result;
 use kernelscope_core::Report;
 use kernelscope_core::text::{printable, units};
-use kernelscope_wire::transport::Clock;
+use kernelscope_wire::Clock;
 
 use super::print;
 use crate::session::Session;
@@ -62,7 +62,7 @@ fn try_device(device: usize) -> Result<Verdict> {
     let mut check = Task::Check { device }.command()?;
     check.stdout(Stdio::null()).stderr(complaints.reopen()?);
     let profile = Session::new()?.profile(check, |_| {}).map_err(|error| error.0)?;
-    let Report { run, kernels, .. } = Report::new(&profile);
+    let Report { run, kernels, .. } = Report::new(profile);
     anyhow::ensure!(run.signal != Some(libc::SIGINT), "interrupted");
     let timed = kernels.first().map_or(0, |kernel| kernel.timing.count);
     Ok(if run.exit_code != Some(0) {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use clap::ValueEnum;
 use kernelscope_core::profile::{ReadError, has_signature};
-use kernelscope_core::report::{ExecutionStatistics, sort_descending};
+use kernelscope_core::report::{ExecutionStatistics, prune_tree, sort_descending};
 use kernelscope_core::text::{Layout, printable};
 use kernelscope_core::{Merge, Profile, Report};
 use wildmatch::WildMatch;
@@ -28,7 +28,7 @@ pub struct Arguments {
     /// Write to this file instead of stdout
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// Keep the kernels and calls whose names contain this, in any case; with * or ? it must
+    /// Keep the kernels and scopes whose names contain this, in any case; with * or ? it must
     /// match the whole name
     #[arg(long, value_name = "PATTERN")]
     filter: Option<String>,
@@ -76,7 +76,7 @@ pub fn run(arguments: Arguments) -> Result<u8> {
             path.display()
         );
     }
-    let mut report = Report::new(&merge(&arguments.files)?);
+    let mut report = Report::new(merge(&arguments.files)?);
     if let Some(name) = &arguments.kernel {
         let name = find_kernel(&report, name)?;
         keep(&mut report, |candidate| candidate == name);
@@ -84,7 +84,7 @@ pub fn run(arguments: Arguments) -> Result<u8> {
         let matcher = matcher(pattern);
         keep(&mut report, |name| matcher.matches(&name.to_lowercase()));
         if report.kernels.is_empty() && report.scopes.is_empty() {
-            say(format_args!("no kernel or call matches {pattern:?}"));
+            say(format_args!("no kernel or scope matches {pattern:?}"));
         }
     }
     sort(&mut report, arguments.sort);
@@ -161,6 +161,7 @@ fn keep(report: &mut Report, wanted: impl Fn(&str) -> bool) {
     report.kernels.retain(|row| wanted(&row.kernel_name));
     report.memory.retain(|row| wanted(&row.kernel_name));
     report.scopes.retain(|row| wanted(&row.name));
+    prune_tree(&mut report.call_tree, |_, node| wanted(&node.stats.name));
     report.programs.retain(|row| row.kernels.iter().any(|name| wanted(name)));
 }
 

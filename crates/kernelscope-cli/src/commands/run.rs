@@ -82,9 +82,10 @@ pub fn profile(session: Session, program: Command, mut destination: Destination)
         }
     };
     let saved = save(&profile, &mut destination);
-    let summary = text::summary(&Report::new(&profile), formats::text::layout_of(&io::stderr()));
+    let ending = profile.runs[0].ending;
+    let summary = text::summary(&Report::new(profile), formats::text::layout_of(&io::stderr()));
     let _ = write!(io::stderr(), "\n{summary}\n{saved}");
-    Ok(match profile.runs[0].ending {
+    Ok(match ending {
         Some(Ending::Exit(code)) => code as u8,
         Some(Ending::Signal(signal)) => 128 + signal as u8,
         None => CANNOT_START,
@@ -102,7 +103,7 @@ fn save(profile: &Profile, destination: &mut Destination) -> String {
             Err(_) => return message,
         }
     }
-    if let Some(path) = destination.shown_path() {
+    if let Some(path) = destination.path() {
         let path = text::printable(&path.to_string_lossy());
         let word = shlex::try_quote(&path).unwrap_or_default();
         message += &format!("Saved. To see it again: kernelscope report {word}\n");

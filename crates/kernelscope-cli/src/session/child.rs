@@ -12,7 +12,9 @@ use std::{io, mem, ptr};
 use kernelscope_core::profile::Ending;
 use libc::{SIGCHLD, SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGWINCH, sighandler_t, sigset_t};
 use rustix::io::Errno;
-use rustix::process::{Pid, WaitOptions, getpgid, getpgrp, getpid, getsid, wait};
+use rustix::process::{Pid, WaitOptions, getpgid, getpgrp, wait};
+
+use super::Witness;
 
 const PASSED_ON: [i32; 9] = [
     SIGHUP,
@@ -57,6 +59,7 @@ static REMEMBER_AT_START: extern "C" fn() = {
 pub struct Child {
     pid: Pid,
     watched: sigset_t,
+    witness: Option<Witness>,
 }
 
 /// Call it before starting any thread, so that all of them block the same signals.
@@ -81,12 +84,14 @@ pub fn spawn(program: &mut Command) -> io::Result<Child> {
         });
         watched
     };
-    Ok(Child { pid: Pid::from_child(&program.spawn()?), watched })
+    // First, so that it is there for any signal that the program gets.
+    let witness = Witness::start().ok();
+    Ok(Child { pid: Pid::from_child(&program.spawn()?), watched, witness })
 }
 
 impl Child {
     /// `None` only if the system has lost track of it.
-    pub fn wait(self) -> Option<Ending> {
+    pub fn wait(mut self) -> Option<Ending> {
         loop {
             // Any child: as a container's first process, kernelscope inherits the orphans.
             match wait(WaitOptions::NOHANG) {
@@ -101,32 +106,21 @@ impl Child {
         }
     }
 
-    fn pass_on_next_signal(&self) {
+    fn pass_on_next_signal(&mut self) {
         let pid = self.pid.as_raw_nonzero().get();
-        // SAFETY: `info` is ours and valid as zeroes, `si_pid` is set for a signal from `kill`,
-        // and the child has not been reaped, so the pid is still its own.
-        unsafe {
+        // SAFETY: `info` is ours and valid as zeroes, and `si_pid` is set for a signal from `kill`.
+        let (signal, is_its_own) = unsafe {
             let mut info: libc::siginfo_t = mem::zeroed();
             let signal = libc::sigwaitinfo(&self.watched, &mut info);
-            let has_it = match info.si_code {
-                libc::SI_KERNEL => self.shares_terminal_signal(signal),
-                libc::SI_USER => info.si_pid() == pid,
-                _ => false,
-            };
-            if signal > 0 && signal != SIGCHLD && !has_it {
-                libc::kill(pid, signal);
-            }
-        }
-    }
-
-    /// The terminal signals the whole foreground group, except that a hang-up goes to the
-    /// session's leader alone.
-    fn shares_terminal_signal(&self, signal: i32) -> bool {
-        let to_group = match signal {
-            SIGINT | SIGQUIT | SIGWINCH => true,
-            SIGHUP => getsid(None) != Ok(getpid()),
-            _ => false,
+            (signal, info.si_code == libc::SI_USER && info.si_pid() == pid)
         };
-        to_group && getpgid(Some(self.pid)) == Ok(getpgrp())
+        if signal <= 0 || signal == SIGCHLD {
+            return;
+        }
+        let went_to_group = self.witness.as_mut().is_some_and(|witness| witness.also_got(signal));
+        if !(is_its_own || (went_to_group && getpgid(Some(self.pid)) == Ok(getpgrp()))) {
+            // SAFETY: the child has not been reaped, so the pid is still its own.
+            unsafe { libc::kill(pid, signal) };
+        }
     }
 }

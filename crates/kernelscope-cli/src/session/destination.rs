@@ -1,22 +1,18 @@
 //! The file that a profile goes to. It is only ever replaced whole, so it opens at any moment.
 
 use std::ffi::OsString;
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use kernelscope_core::Profile;
 use kernelscope_core::profile::{Run, has_signature};
-use tempfile::NamedTempFile;
 
 pub struct Destination {
-    /// As the user would type it; `None` to save nothing.
-    shown: Option<PathBuf>,
-    /// With symbolic links followed, so that they stay links.
-    real: PathBuf,
+    /// `None` to save nothing.
+    path: Option<PathBuf>,
     /// It was made only to claim its name.
     is_placeholder: bool,
 }
@@ -25,13 +21,13 @@ impl Destination {
     /// The file that `-o` names, once it is known that it can be written.
     pub fn chosen(pattern: &Path, run: &Run) -> Result<Self> {
         if pattern == Path::new("/dev/null") {
-            return Ok(Self { shown: None, real: PathBuf::new(), is_placeholder: false });
+            return Ok(Self { path: None, is_placeholder: false });
         }
-        let shown = expand(pattern, run)?;
-        let real = fs::canonicalize(&shown).unwrap_or_else(|_| shown.clone());
-        let checked = check_replaceable(&real).and_then(|()| Ok(draft(&just_begun(run), &real)?));
-        checked.map_err(|error| cannot_write(&shown, error))?;
-        Ok(Self { shown: Some(shown), real, is_placeholder: false })
+        let path = expand(pattern, run)?;
+        let real = fs::canonicalize(&path).unwrap_or_else(|_| path.clone());
+        let checked = check_replaceable(&real).and_then(|()| Ok(just_begun(run).draft(&real)?));
+        checked.map_err(|error| cannot_write(&path, error))?;
+        Ok(Self { path: Some(path), is_placeholder: false })
     }
 
     /// A new file in the current directory. Runs that start together get one each.
@@ -41,7 +37,7 @@ impl Destination {
         let stem = &stem[..stem.floor_char_boundary(200)];
         let rank = run.rank.map(|rank| format!(".rank{rank}")).unwrap_or_default();
         let mut path = PathBuf::from(format!("{stem}{rank}.kscope"));
-        let mut file = draft(&just_begun(run), &path).map_err(|e| cannot_write(&path, e.into()))?;
+        let mut file = just_begun(run).draft(&path).map_err(|e| cannot_write(&path, e.into()))?;
         for number in 2.. {
             match file.persist_noclobber(&path) {
                 Ok(_) => break,
@@ -52,7 +48,7 @@ impl Destination {
             }
             path = format!("{stem}-{number}{rank}.kscope").into();
         }
-        Ok(Self { shown: Some(path.clone()), real: path, is_placeholder: true })
+        Ok(Self { path: Some(path), is_placeholder: true })
     }
 
     /// Saves a profile in the temporary folder, for when its own place has failed.
@@ -60,23 +56,22 @@ impl Destination {
         let file = tempfile::Builder::new().prefix("rescued-").suffix(".kscope").tempfile()?;
         profile.write(&file)?;
         let (_, path) = file.keep()?;
-        Ok(Self { shown: Some(path.clone()), real: path, is_placeholder: false })
+        Ok(Self { path: Some(path), is_placeholder: false })
     }
 
-    pub fn shown_path(&self) -> Option<&Path> {
-        self.shown.as_deref()
+    pub fn path(&self) -> Option<&Path> {
+        self.path.as_deref()
     }
 
     pub fn save(&self, profile: &Profile) -> Result<()> {
-        let Some(shown) = &self.shown else { return Ok(()) };
-        let saved = draft(profile, &self.real).and_then(|file| Ok(file.persist(&self.real)?));
-        saved.map(drop).with_context(|| format!("cannot write {}", shown.display()))
+        let Some(path) = &self.path else { return Ok(()) };
+        profile.save(path).with_context(|| format!("cannot write {}", path.display()))
     }
 
     /// Leaves nothing behind for a program that never started.
     pub fn abandon(self) {
-        if self.is_placeholder {
-            let _ = fs::remove_file(self.real);
+        if let Some(placeholder) = self.path.filter(|_| self.is_placeholder) {
+            let _ = fs::remove_file(placeholder);
         }
     }
 }
@@ -91,16 +86,6 @@ fn cannot_write(path: &Path, cause: anyhow::Error) -> anyhow::Error {
 
 fn just_begun(run: &Run) -> Profile {
     Profile { runs: vec![run.clone()], ..Profile::default() }
-}
-
-/// Writes `profile` beside `path`, ready to take its place.
-fn draft(profile: &Profile, path: &Path) -> io::Result<NamedTempFile> {
-    let folder = path.parent().unwrap_or(Path::new("."));
-    let usual = Permissions::from_mode(0o666);
-    let file =
-        tempfile::Builder::new().prefix(".kernelscope-").permissions(usual).tempfile_in(folder)?;
-    profile.write(file.as_file())?;
-    Ok(file)
 }
 
 fn check_replaceable(path: &Path) -> Result<()> {

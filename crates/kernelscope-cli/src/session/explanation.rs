@@ -7,16 +7,20 @@ use std::os::unix::fs::MetadataExt;
 use elf::ElfStream;
 use elf::endian::AnyEndian;
 use kernelscope_core::Profile;
+use kernelscope_core::profile::ScopeKind;
 
 pub fn if_empty(profile: &Profile, program: &OsStr) -> Option<String> {
-    if !profile.devices.is_empty() {
+    let scopes = profile.scopes.walk();
+    if !profile.devices.is_empty()
+        || scopes.iter().any(|scope| scope.totals.kind != ScopeKind::ApiCall)
+    {
+        return None;
+    }
+    if !profile.notices.is_empty() {
         return None;
     }
     let name = program.to_string_lossy();
-    Some(if profile.runs[0].process_count > 0 {
-        if !profile.notices.is_empty() {
-            return None;
-        }
+    Some(if !scopes.is_empty() {
         format!(
             "No device work was recorded: {name} used OpenCL, but launched no kernel and moved no \
              data. `kernelscope doctor` shows which devices it could have used."
@@ -25,7 +29,7 @@ pub fn if_empty(profile: &Profile, program: &OsStr) -> Option<String> {
         format!("Nothing was recorded, because {name} cannot be hooked: {obstacle}.")
     } else {
         format!(
-            "Nothing was recorded: no OpenCL call by {name} was seen. If it does use OpenCL, it \
+            "Nothing was recorded: no OpenCL call by {name} was seen, and no scope. If it does use OpenCL, it \
              found no driver, is linked to one without a loader, or does that work in a process \
              that has lost its environment or has another user, as after sudo, env -i or docker. \
              Put `kernelscope run` right before that process, and try `kernelscope doctor`."

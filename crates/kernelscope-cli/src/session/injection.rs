@@ -1,4 +1,4 @@
-//! Unpacking the probe, and pointing a program's OpenCL loader at it.
+//! Unpacking the probe, and pointing a program's OpenCL loader, NVTX and library at it.
 
 use std::ffi::OsString;
 use std::fs::{self, Permissions};
@@ -9,11 +9,13 @@ use std::process::Command;
 use std::{env, path};
 
 use anyhow::{Context, Result, ensure};
+use kernelscope_wire::totals::PROBE_VARIABLE;
 use kernelscope_wire::transport::SESSION_VARIABLE;
 use rustix::fs::{StatVfsMountFlags, statvfs};
 use tempfile::TempDir;
 
 const PROBE: &[u8] = include_bytes!(env!("PROBE_LIBRARY"));
+const NVTX_VARIABLE: &str = "NVTX_INJECTION64_PATH";
 const PROBE_NAME: &str = "libkernelscope_probe.so";
 
 /// A private directory with the probe in it. It is removed when this is dropped.
@@ -46,9 +48,10 @@ impl Injection {
         self.0.path()
     }
 
-    /// Loaders with layers read the first list, and those without them the second.
-    pub fn apply(&self, program: &mut Command) {
+    /// Returns what to tell the user, if another tool is in the way.
+    pub fn apply(&self, program: &mut Command) -> Option<String> {
         let probe = self.directory().join(PROBE_NAME);
+        // Loaders with layers read the first list, and those without them the second.
         for variable in ["OPENCL_LAYERS", "OCL_ICD_FILENAMES"] {
             let existing = env::var_os(variable).unwrap_or_default();
             let entries = existing.as_bytes().split(|byte| *byte == b':');
@@ -60,6 +63,15 @@ impl Injection {
             let list = OsString::from_vec(entries.join(&b':'));
             program.env(variable, &list).env(format!("KERNELSCOPE_{variable}"), list);
         }
-        program.env(SESSION_VARIABLE, self.directory());
+        program.env(SESSION_VARIABLE, self.directory()).env(PROBE_VARIABLE, &probe);
+        let other_tool = env::var_os(NVTX_VARIABLE)
+            .filter(|tool| !tool.is_empty() && !Path::new(tool).ends_with(PROBE_NAME));
+        if other_tool.is_some() {
+            return Some(format!(
+                "NVTX ranges went to another tool. Unset {NVTX_VARIABLE} to see them here."
+            ));
+        }
+        program.env(NVTX_VARIABLE, probe);
+        None
     }
 }

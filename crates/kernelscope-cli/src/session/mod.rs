@@ -8,6 +8,7 @@ mod collecting;
 mod destination;
 mod explanation;
 mod injection;
+mod witness;
 
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering::Release};
@@ -18,11 +19,13 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 use kernelscope_core::Profile;
 use kernelscope_core::profile::Run;
-use kernelscope_wire::transport::{Calibration, Clock, Listener};
+use kernelscope_wire::transport::Listener;
+use kernelscope_wire::{Calibration, Clock};
 
 use collecting::Collecting;
 pub use destination::Destination;
 use injection::Injection;
+pub use witness::Witness;
 
 pub struct Session {
     /// What is known of the run beforehand.
@@ -54,7 +57,7 @@ impl Session {
         mut program: Command,
         save: impl FnMut(Profile) + Send,
     ) -> Result<Profile, StartError> {
-        self.injection.apply(&mut program);
+        let notice = self.injection.apply(&mut program);
         let run = Run { started_at: Timestamp::now(), ..self.run };
         let calibration = Calibration::start(self.clock);
         let child = child::spawn(&mut program).map_err(StartError)?;
@@ -74,7 +77,7 @@ impl Session {
             profile.runs[0].ending = ending;
             profile
         });
-        profile.notices.extend(explanation::if_empty(&profile, program.get_program()));
+        profile.notices.extend(explanation::if_empty(&profile, program.get_program()).or(notice));
         Ok(profile)
     }
 }

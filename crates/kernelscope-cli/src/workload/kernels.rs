@@ -48,7 +48,7 @@ pub fn check(device: &Device) -> Result<()> {
     Ok(())
 }
 
-fn pixel(index: usize) -> f32 {
+pub fn pixel(index: usize) -> f32 {
     (index % 17) as f32 / 16.0
 }
 
@@ -70,6 +70,7 @@ fn filter(device: &Device, names: &[&str], side: usize, frames: u64) -> Result<V
             || Buffer::<f32>::create(&context, CL_MEM_READ_WRITE, input.len(), ptr::null_mut());
         let (mut from, mut to) = (create()?, create()?);
         for _ in 0..frames {
+            kernelscope::scope!("frame");
             queue.enqueue_write_buffer(&mut from, CL_BLOCKING, 0, &input, &[])?;
             for kernel in &kernels {
                 let mut launch = ExecuteKernel::new(kernel);

@@ -1,6 +1,7 @@
-//! The OpenCL work that `demo` and `doctor` do. It runs in a child process, like any profiled
+//! The work that `demo` and `doctor` do. It runs in a child process, like any profiled
 //! program, so that a broken driver cannot take kernelscope down with it.
 
+mod cpu;
 mod inventory;
 mod kernels;
 
@@ -20,6 +21,7 @@ pub enum Task {
     Inventory,
     Check { device: usize },
     Demo { device: usize },
+    CpuDemo,
 }
 
 impl Task {
@@ -29,6 +31,7 @@ impl Task {
         command.arg("workload");
         match self {
             Self::Inventory => command.arg("inventory"),
+            Self::CpuDemo => command.arg("cpu-demo"),
             Self::Check { device } => command.args(["check", &device.to_string()]),
             Self::Demo { device } => command.args(["demo", &device.to_string()]),
         };
@@ -38,6 +41,7 @@ impl Task {
     pub fn run(self) -> Result<u8> {
         match self {
             Self::Inventory => println!("\n{}", serde_json::to_string(&Inventory::take())?),
+            Self::CpuDemo => cpu::demo(),
             Self::Check { device } => kernels::check(&inventory::device(device)?)?,
             Self::Demo { device } => kernels::demo(&inventory::device(device)?)?,
         }

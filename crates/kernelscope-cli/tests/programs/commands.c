@@ -146,6 +146,28 @@ static void command_buffer(void) {
     }
 }
 
+/* The driver refuses a buffer that was never finalised, and the queue must go on. */
+static void refused_buffer(void) {
+    EXTENSION(void *, clCreateCommandBufferKHR, cl_uint, cl_command_queue *, void *, cl_int *);
+    EXTENSION(cl_int, clEnqueueCommandBufferKHR, cl_uint, void *, void *, EVENTS);
+    cl_event never = MADE(clCreateUserEvent(context, &status));
+    void *recording = MADE(clCreateCommandBufferKHR(1, &queue, NULL, &status));
+    OK(!clEnqueueCommandBufferKHR(0, NULL, recording, 1, &never, NULL));
+    OK(!clEnqueueReadBuffer(queue, new_buffer(4), CL_TRUE, 0, 8, host, NO_EVENTS));
+}
+
+static void local_sizes(void) {
+    program = from_source("kernel void tile(local int *l, global int *g) { l[*g] = 1; *g = l[0] - 1; }");
+    OK(clBuildProgram(program, 0, NULL, NULL, NULL, NULL));
+    cl_kernel kernel = MADE(clCreateKernel(program, "tile", &status));
+    cl_mem data = new_buffer(BYTES);
+    OK(clSetKernelArg(kernel, 1, sizeof data, &data));
+    for (size_t bytes = 1024; bytes <= 2048; bytes *= 2) {
+        OK(clSetKernelArg(kernel, 0, bytes, NULL));
+        OK(clEnqueueTask(queue, kernel, NO_EVENTS));
+    }
+}
+
 static void nap(void *unused) {
     (void)unused;
     usleep(2000);
@@ -189,6 +211,7 @@ int main(int argc, char **argv) {
         SCENARIO(buffers), SCENARIO(rectangles), SCENARIO(images), SCENARIO(arguments), SCENARIO(svm),
         SCENARIO(usm), SCENARIO(command_buffer), SCENARIO(native), SCENARIO(illegal_size),
         SCENARIO(two_devices), SCENARIO(many_sizes), SCENARIO(odd_name), SCENARIO(nothing),
+        SCENARIO(refused_buffer), SCENARIO(local_sizes),
     };
     set_up(is(argv[1], "two_devices") ? 2 : 1);
     queue = new_queue(0);

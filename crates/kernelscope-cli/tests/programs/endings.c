@@ -27,6 +27,11 @@ static void ended(cl_event event, cl_int status, void *data) {
     end();
 }
 
+static void destroyed(cl_mem buffer, void *data) {
+    (void)buffer, (void)data;
+    end();
+}
+
 static void poll_status(cl_event event) {
     cl_int status = CL_QUEUED;
     while (status != CL_COMPLETE)
@@ -69,6 +74,12 @@ int main(int argc, char **argv) {
         OK(clWaitForEvents(1, &marker));
     }
     if (is(way, "sleep")) sleep(3);
+    if (is(way, "destructor")) {
+        OK(clSetMemObjectDestructorCallback(data, destroyed, NULL));
+        OK(clReleaseKernel(kernel));
+        OK(clReleaseMemObject(data));
+        for (;;) pause();
+    }
     if (is(way, "callback")) {
         OK(clSetEventCallback(last, CL_COMPLETE, ended, NULL));
         for (;;) pause();

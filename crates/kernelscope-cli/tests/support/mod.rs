@@ -42,6 +42,9 @@ pub fn program(name: &str) -> PathBuf {
         };
         let mut cc = Command::new("cc");
         cc.args(["-O2", "-Wall", "-Wextra", "-Werror", "-pthread", "-o"]).arg(&draft);
+        if name.starts_with("nvtx") {
+            cc.arg("-isystem").arg(tool("nvidia/nvidia/cu13/include"));
+        }
         succeed(cc.arg(source(&format!("{name}.c"))).args(flags));
         fs::rename(draft, folder.join(name)).unwrap();
         folder.join(name)

@@ -3,10 +3,12 @@
 use foldhash::HashMap;
 use kernelscope_wire::Role;
 
+use super::intervals::IntervalUnion;
 use super::{Shared, define, defined};
 use crate::Merge;
-use crate::intervals::IntervalUnion;
-use crate::profile::{Operation, OperationTotals, Profile, ScopeTotals, Sum};
+use crate::profile::{
+    Allocations, Operation, OperationTotals, Profile, ScopeKind, ScopeTotals, ScopeTree, Sum,
+};
 
 /// More threads than this inside a wait at once are taken for noise in the shared memory.
 const MAX_OPEN_CALLS: usize = 1 << 16;
@@ -57,14 +59,22 @@ struct OpenCall {
 }
 
 struct Named {
+    parent: Option<u32>,
     name: String,
     role: Role,
     totals: ScopeTotals,
 }
 
 impl Calls {
-    pub fn define(&mut self, id: u32, role: Role, name: &str) -> Option<()> {
-        define(&mut self.names, id, Named { name: name.into(), role, totals: Default::default() })
+    pub fn define(&mut self, id: u32, parent: Option<u32>, role: Role, name: &str) -> Option<()> {
+        let named = Named { parent, name: name.into(), role, totals: ScopeTotals::default() };
+        define(&mut self.names, id, named)
+    }
+
+    /// Notes the device time of work that a call issued.
+    #[inline]
+    pub fn issued(&mut self, name: u32, device_ns: u64) -> Option<()> {
+        defined(&mut self.names, name).map(|named| named.totals.device_ns.merge_from(&device_ns))
     }
 
     #[inline]
@@ -104,9 +114,8 @@ impl Calls {
     }
 
     pub fn allocated(&mut self, name: u32, bytes: u64) -> Option<()> {
-        let totals = &mut defined(&mut self.names, name)?.totals;
-        totals.allocation_count += 1;
-        totals.allocated_bytes.merge_from(&bytes);
+        let allocations = &mut defined(&mut self.names, name)?.totals.device_allocations;
+        allocations.merge_from(&Allocations { count: 1, bytes });
         Some(())
     }
 
@@ -118,20 +127,44 @@ impl Calls {
         }
     }
 
+    pub fn has_seen(&self, operation: Operation) -> bool {
+        self.names.iter().flatten().any(|named| operation_of(named.role) == Some(operation))
+    }
+
     pub fn add_to(&self, profile: &mut Profile) {
-        for Named { name, role, totals } in self.names.iter().flatten() {
+        let mut nodes = vec![None; self.names.len()];
+        for (id, named) in self.names.iter().enumerate() {
+            let Some(Named { parent, name, role, totals }) = named else { continue };
+            let parent = parent.and_then(|parent| *nodes.get(parent as usize)?);
+            let (node, in_tree) =
+                profile.scopes.node(parent.map_or(ScopeTree::ROOT, |(node, _)| node), name);
+            nodes[id] = Some((node, name));
             if totals.durations.count() + totals.untimed == 0 {
                 continue;
             }
-            profile.scopes.entry(name.clone()).or_default().merge_from(totals);
-            let (operation, bytes) = match role {
-                Role::Wait => (Operation::Synchronization, None),
-                Role::Allocate => (Operation::BufferAllocation, Some(totals.allocated_bytes)),
-                Role::Free => (Operation::BufferDeallocation, None),
-                Role::Other | Role::Build => continue,
-            };
-            let calls = OperationTotals { durations: totals.durations.clone(), bytes: Sum(bytes) };
-            profile.host.operations.entry(operation).or_default().merge_from(&calls);
+            in_tree.merge_from(&ScopeTotals {
+                self_ns: totals.durations.sum().try_into().unwrap_or(u64::MAX),
+                kind: ScopeKind::ApiCall,
+                callers: parent.map(|(_, name)| name.clone()).into_iter().collect(),
+                ..totals.clone()
+            });
+            // Compilations are counted from the builds, which may outlast their calls.
+            if let Some(operation) = operation_of(*role).filter(|_| *role != Role::Build) {
+                let bytes =
+                    Sum((*role == Role::Allocate).then_some(totals.device_allocations.bytes));
+                let calls = OperationTotals { durations: totals.durations.clone(), bytes };
+                profile.host.operations.entry(operation).or_default().merge_from(&calls);
+            }
         }
+    }
+}
+
+fn operation_of(role: Role) -> Option<Operation> {
+    match role {
+        Role::Wait => Some(Operation::Synchronization),
+        Role::Build => Some(Operation::KernelCompilation),
+        Role::Allocate => Some(Operation::BufferAllocation),
+        Role::Free => Some(Operation::BufferDeallocation),
+        Role::Other => None,
     }
 }

@@ -1,7 +1,7 @@
 //! The devices of a run: when they were busy, and whether their clocks can be believed.
 
+use super::intervals::IntervalUnion;
 use crate::Merge;
-use crate::intervals::IntervalUnion;
 use crate::profile::{Device, DeviceKey, DeviceTotals, Profile, Run, Sum};
 
 const MAX_DEVICES: usize = 1024;
@@ -119,6 +119,7 @@ impl Devices {
                 let kernels = totals.kernels.values_mut().map(|kernel| kernel.discard_timings());
                 let discarded = kernels.chain(transfers.map(|totals| totals.durations.count()));
                 profile.lost.invalid_timestamps.merge_from(&discarded.sum());
+                profile.scopes.totals_mut().for_each(|scope| scope.device_ns = 0);
                 profile.notices.insert(format!(
                     "The driver of {} reports fake timestamps, so its commands are counted but \
                      not timed. A newer driver may measure them.",

@@ -9,10 +9,14 @@ mod buffers;
 mod builds;
 mod calls;
 mod devices;
+mod intervals;
 mod process;
 mod site;
 
+use std::collections::BTreeMap;
+
 use foldhash::HashSet;
+use kernelscope_wire::totals::Totals;
 use kernelscope_wire::{Event, TickScale};
 
 use crate::Merge;
@@ -33,6 +37,7 @@ pub struct Collector {
     /// The totals of the processes that have ended.
     ended: Profile,
     shared: Shared,
+    recorded_tags: BTreeMap<String, String>,
 }
 
 /// What the processes of a run have in common.
@@ -72,7 +77,13 @@ impl Collector {
             kernel_names: Limited::default(),
             programs: Limited::default(),
         };
-        Self { run, processes: Vec::new(), ended: Profile::default(), shared }
+        Self {
+            run,
+            processes: Vec::new(),
+            ended: Profile::default(),
+            shared,
+            recorded_tags: BTreeMap::new(),
+        }
     }
 
     /// Sets how the host times of later events are read. At first they are nanoseconds.
@@ -109,6 +120,22 @@ impl Collector {
         }
     }
 
+    /// Sets what a process's threads have recorded for themselves so far.
+    pub fn set_recorded<'a>(
+        &mut self,
+        process: ProcessId,
+        all: impl IntoIterator<Item = Totals<'a>>,
+    ) {
+        let mut recorded = Profile::default();
+        for totals in all {
+            recorded.merge_from(&crate::recorded::read(totals, &self.run));
+            self.recorded_tags.extend(totals.tags());
+        }
+        if let Some(totals) = &mut self.processes[process.0] {
+            totals.recorded = recorded;
+        }
+    }
+
     /// Folds away a process that was found gone `now_ns` into the run.
     pub fn end_process(&mut self, process: ProcessId, now_ns: u64) {
         if let Some(totals) = self.processes[process.0].take() {
@@ -120,6 +147,8 @@ impl Collector {
     pub fn snapshot(&mut self, now_ns: u64) -> Profile {
         let mut profile = self.ended.clone();
         let mut run = Run { duration_ns: now_ns, ..self.run.clone() };
+        // Those on the command line win.
+        run.tags = self.recorded_tags.clone().into_iter().chain(run.tags).collect();
         for totals in self.processes.iter().flatten() {
             add_process(totals, now_ns, &mut self.shared, &mut run, &mut profile);
         }
@@ -127,6 +156,7 @@ impl Collector {
         self.shared.devices.add_to(&mut profile, now_ns);
         let refused = self.shared.kernel_names.refused + self.shared.programs.refused;
         profile.lost.names_over_limit.merge_from(&refused);
+        profile.scopes = profile.scopes.pruned();
         profile.runs.push(run);
         profile
     }

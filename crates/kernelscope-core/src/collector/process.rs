@@ -11,12 +11,16 @@ use super::devices::DeviceIndex;
 use super::site::Site;
 use super::{Shared, define, defined};
 use crate::Merge;
-use crate::profile::{Device, Operation, OperationTotals, Process, Profile, Run, VariantKey};
+use crate::profile::{
+    CPU_DEVICE, Device, Operation, OperationTotals, Process, Profile, Run, VariantKey,
+};
 
 const MAX_NOTICES: usize = 32;
 
 #[derive(Default)]
 pub struct ProcessTotals {
+    /// What its threads recorded for themselves.
+    pub recorded: Profile,
     pid: u32,
     name: String,
     api: String,
@@ -30,6 +34,7 @@ pub struct ProcessTotals {
     transfers_issued: u64,
     transfers_ended: u64,
     transfers_untimed: u64,
+    transfers_failed: u64,
     dropped: u64,
     /// Events that named something undefined.
     orphans: u64,
@@ -64,10 +69,11 @@ impl ProcessTotals {
                 let at_ns = shared.scale.instant_ns(at);
                 defined(&mut self.sites, site)?.launch(at_ns, memory, &mut self.buffers);
             }
-            Event::Completed { site, queued_ns, start_ns, end_ns } => {
+            Event::Completed { site, call, queued_ns, start_ns, end_ns } => {
                 let site = defined(&mut self.sites, site)?;
                 let duration_ns = shared.devices.ran(site.device, start_ns, end_ns);
                 site.complete(queued_ns, start_ns, duration_ns);
+                self.calls.issued(call, duration_ns.unwrap_or(0))?;
             }
             _ => self.route_rare(event, shared)?,
         }
@@ -83,7 +89,9 @@ impl ProcessTotals {
                     self.notices.insert(text.into());
                 }
             }
-            Event::CallName { id, role, name } => self.calls.define(id, role, name)?,
+            Event::CallName { id, parent, role, name } => {
+                self.calls.define(id, parent, role, name)?
+            }
             Event::Device { id, identity, name, platform, driver, memory_bytes } => {
                 let [identity, name, platform, driver] =
                     [identity, name, platform, driver].map(String::from);
@@ -115,14 +123,18 @@ impl ProcessTotals {
             }
             Event::Failed { site } => defined(&mut self.sites, site)?.fail(),
             Event::TransferIssued {} => self.transfers_issued += 1,
-            Event::TransferFailed {} => self.transfers_ended += 1,
-            Event::Transferred { device, kind, bytes, start_ns, end_ns } => {
+            Event::TransferFailed {} => {
+                self.transfers_ended += 1;
+                self.transfers_failed += 1;
+            }
+            Event::Transferred { device, call, kind, bytes, start_ns, end_ns } => {
                 self.transfers_ended += 1;
                 let device = *defined(&mut self.devices, device)?;
                 match shared.devices.ran(device, start_ns, end_ns) {
                     Some(duration_ns) => {
                         let key = (device, operation_of(kind));
                         self.transfers.entry(key).or_default().record(duration_ns, bytes);
+                        self.calls.issued(call, duration_ns)?;
                     }
                     None => self.transfers_untimed += 1,
                 }
@@ -155,6 +167,36 @@ impl ProcessTotals {
         Some(())
     }
 
+    /// A program may report, from its own events, work that the probe has seen too.
+    fn recorded_and_not_seen(&self) -> Profile {
+        let mut recorded = self.recorded.clone();
+        let kernels: BTreeSet<_> = self.sites.iter().flatten().map(|site| &site.name).collect();
+        let mut is_repeat = false;
+        let mut keep_unless = |is_seen: bool| {
+            is_repeat |= is_seen;
+            !is_seen
+        };
+        recorded.devices.retain(|key, device| {
+            if key.device.name != CPU_DEVICE {
+                device.kernels.retain(|name, _| keep_unless(kernels.contains(name)));
+                device.transfers.retain(|kind, _| {
+                    keep_unless(self.transfers.keys().any(|seen| seen.1 == *kind))
+                });
+            }
+            !device.kernels.is_empty() || !device.transfers.is_empty()
+        });
+        recorded.host.operations.retain(|kind, _| keep_unless(self.calls.has_seen(*kind)));
+        if is_repeat {
+            recorded.scopes.totals_mut().for_each(|scope| scope.reported_ns = 0);
+            recorded.notices.insert(
+                "Kernels and operations that the program reported, and that kernelscope also saw, \
+                 count once, as kernelscope saw them."
+                    .into(),
+            );
+        }
+        recorded
+    }
+
     /// Adds these totals to `profile`, and describes the process.
     pub fn add_to(
         &self,
@@ -163,10 +205,13 @@ impl ProcessTotals {
         now_ns: u64,
         shared: &mut Shared,
     ) -> Process {
-        let mut launches = 0;
+        let recorded = self.recorded_and_not_seen();
+        profile.merge_from(&recorded);
+        profile.failed_transfers.merge_from(&self.transfers_failed);
+        let mut launches = recorded.launches();
         for site in self.sites.iter().flatten() {
             let totals = site.totals(run, !self.structure_lost);
-            launches += site.launches();
+            launches.merge_from(&site.launches());
             profile.lost.unfinished.merge_from(&totals.unfinished);
             profile.lost.invalid_timestamps.merge_from(&totals.untimed);
             let kernels = &mut shared.devices.totals_in(profile, site.device).kernels;

@@ -4,7 +4,7 @@ use super::buffers::{Buffers, UsageMemo};
 use super::devices::DeviceIndex;
 use crate::Distribution;
 use crate::profile::{
-    FirstExecution, KernelTotals, Run, VariantKey, VariantTotals, Variants, Window,
+    FirstExecution, KernelTotals, Run, UsageBasis, VariantKey, VariantTotals, Variants, Window,
 };
 
 pub struct Site {
@@ -134,6 +134,7 @@ impl Site {
             queue_wait: self.queue_wait.clone(),
             memory: if memory_is_known { self.memory.clone() } else { Distribution::default() },
             memory_sampled: self.sampled.window(run).filter(|_| memory_is_known),
+            memory_basis: UsageBasis::Arguments,
             variants: Variants(accepted.map(|_| (self.key.clone(), variant)).into_iter().collect()),
         }
     }

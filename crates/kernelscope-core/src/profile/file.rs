@@ -1,11 +1,14 @@
 //! The profile file: an 8-byte signature, the format version as 4 little-endian bytes, and then
 //! a gzip stream, whose checksum covers a [`Profile`] in MessagePack with named fields.
 
+use std::fs;
 use std::io::{self, Read, Write};
+use std::path::Path;
 
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
+use tempfile::NamedTempFile;
 
 use super::Profile;
 
@@ -43,6 +46,26 @@ pub fn has_signature(mut file: impl Read) -> bool {
 }
 
 impl Profile {
+    /// Writes the profile beside `path`, ready to take its place.
+    pub fn draft(&self, path: &Path) -> io::Result<NamedTempFile> {
+        // Made by hand, for the permissions of any other new file.
+        let folder = path.parent().unwrap_or(Path::new("."));
+        let file = tempfile::Builder::new()
+            .prefix(".kernelscope-")
+            .make_in(folder, |at| fs::File::create_new(at))?;
+        self.write(file.as_file())?;
+        Ok(file)
+    }
+
+    /// Replaces the file whole, so that it opens at any moment. A symbolic link stays one.
+    pub fn save(&self, path: &Path) -> io::Result<()> {
+        let real = fs::canonicalize(path).unwrap_or_else(|_| path.into());
+        if real.exists() && !real.is_file() {
+            return self.write(fs::File::create(real)?);
+        }
+        Ok(self.draft(&real)?.persist(&real).map(drop)?)
+    }
+
     pub fn write(&self, mut file: impl Write) -> io::Result<()> {
         file.write_all(SIGNATURE)?;
         file.write_all(&FORMAT_VERSION.to_le_bytes())?;

@@ -23,10 +23,11 @@ pub struct KernelTotals {
     /// The bytes given to each launch whose arguments were all known.
     pub memory: Distribution,
     pub memory_sampled: Option<Window>,
+    pub memory_basis: UsageBasis,
     pub variants: Variants,
 }
 
-merge_fields!(KernelTotals: failed, unfinished, untimed, launched, first, queue_wait, memory, memory_sampled, variants);
+merge_fields!(KernelTotals: failed, unfinished, untimed, launched, first, queue_wait, memory, memory_sampled, memory_basis, variants);
 
 impl KernelTotals {
     /// The durations of all timed executions.
@@ -37,7 +38,7 @@ impl KernelTotals {
     }
 
     /// Turns every timed execution into an untimed one, and returns their number.
-    pub(crate) fn discard_timings(&mut self) -> u64 {
+    pub fn discard_timings(&mut self) -> u64 {
         let timed = self.durations().count();
         self.untimed += timed;
         self.first = None;
@@ -46,6 +47,26 @@ impl KernelTotals {
             (variant.warm_ups, variant.steady) = Default::default();
         }
         timed
+    }
+}
+
+super::named_enum! {
+    /// What a launch's memory is taken to be.
+    #[derive(Default)]
+    UsageBasis {
+        /// The union of the byte ranges that it was given.
+        #[default]
+        Arguments = "arguments",
+        /// That, plus the most that its thread's heap grew.
+        ArgumentsAndHeap = "arguments_and_heap",
+        /// What the program said.
+        Reported = "reported",
+    }
+}
+
+impl Merge for UsageBasis {
+    fn merge_from(&mut self, other: &Self) {
+        *self = (*self).max(*other);
     }
 }
 

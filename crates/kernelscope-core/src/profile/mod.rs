@@ -6,6 +6,8 @@
 mod file;
 mod kernel;
 mod run;
+mod scopes;
+mod since;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,8 +17,14 @@ pub use crate::merge::Sum;
 use crate::merge::merge_fields;
 use crate::{Distribution, Merge};
 pub use file::{FORMAT_VERSION, ReadError, has_signature};
-pub use kernel::{FirstExecution, KernelTotals, VariantKey, VariantTotals, Variants, Window};
+pub use kernel::{
+    FirstExecution, KernelTotals, UsageBasis, VariantKey, VariantTotals, Variants, Window,
+};
 pub use run::{Ending, Lost, Process, Run};
+pub use scopes::{Allocations, NodeId, ScopeKind, ScopeTotals, ScopeTree, Visit};
+
+/// The device of the functions that `#[kernel]` marks.
+pub const CPU_DEVICE: &str = "CPU";
 
 /// The most kernel names, and the most programs, that a run tells apart.
 pub const MAX_NAMES: usize = 200_000;
@@ -27,17 +35,29 @@ pub struct Profile {
     pub runs: Vec<Run>,
     pub devices: BTreeMap<DeviceKey, DeviceTotals>,
     pub host: HostTotals,
-    pub scopes: BTreeMap<String, ScopeTotals>,
+    pub scopes: ScopeTree,
     /// By the hash of their text and options.
     pub programs: BTreeMap<u64, ProgramTotals>,
     /// What the program's own builds amount to, by API.
     pub observed_caches: BTreeMap<String, ObservedCache>,
     pub allocations: AllocationTotals,
+    /// Refused, or ended in an error.
+    pub failed_transfers: u64,
     pub lost: Lost,
     pub notices: BTreeSet<String>,
 }
 
-merge_fields!(Profile: runs, devices, host, scopes, programs, observed_caches, allocations, lost, notices);
+merge_fields!(Profile: runs, devices, host, scopes, programs, observed_caches, allocations, failed_transfers, lost, notices);
+
+impl Profile {
+    /// Of all kernels, failed and unfinished ones too.
+    pub fn launches(&self) -> u64 {
+        let kernels = self.devices.values().flat_map(|device| device.kernels.values());
+        let counts =
+            kernels.flat_map(|k| [k.failed, k.unfinished, k.untimed, k.durations().count()]);
+        counts.fold(0, u64::saturating_add)
+    }
+}
 
 impl Merge for Vec<Run> {
     fn merge_from(&mut self, other: &Self) {
@@ -82,23 +102,51 @@ pub struct DeviceTotals {
 
 merge_fields!(DeviceTotals: kernels, transfers, busy_ns, busy_uncertainty_ns, watched_ns);
 
-/// A kind of work. The first nine are device time and the rest are host time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Operation {
-    KernelExecution,
-    TransferHostToDevice,
-    TransferDeviceToHost,
-    TransferDeviceToDevice,
-    TransferHostToHost,
-    Fill,
-    Map,
-    Unmap,
-    Migrate,
-    KernelCompilation,
-    BufferAllocation,
-    BufferDeallocation,
-    Synchronization,
+/// Defines an enum whose variants have the names by which they are stored.
+macro_rules! named_enum {
+    ($(#[$doc:meta])* $name:ident { $($(#[$about:meta])* $variant:ident = $text:literal),* $(,)? }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+        pub enum $name { $($(#[$about])* #[serde(rename = $text)] $variant),* }
+
+        impl $name {
+            /// Its name in JSON.
+            pub const fn name(self) -> &'static str {
+                match self { $(Self::$variant => $text),* }
+            }
+
+            pub(crate) fn named(text: &str) -> Option<Self> {
+                [$(Self::$variant),*].into_iter().find(|variant| variant.name() == text)
+            }
+        }
+    };
+}
+
+use named_enum;
+
+named_enum! {
+    /// A kind of work. Those up to `Migrate` are device time, and the rest are host time.
+    Operation {
+        KernelExecution = "kernel_execution",
+        TransferHostToDevice = "transfer_host_to_device",
+        TransferDeviceToHost = "transfer_device_to_host",
+        TransferDeviceToDevice = "transfer_device_to_device",
+        TransferHostToHost = "transfer_host_to_host",
+        Fill = "fill",
+        Map = "map",
+        Unmap = "unmap",
+        Migrate = "migrate",
+        KernelCompilation = "kernel_compilation",
+        BufferAllocation = "buffer_allocation",
+        BufferDeallocation = "buffer_deallocation",
+        Synchronization = "synchronization",
+    }
+}
+
+impl Operation {
+    pub fn is_device_time(self) -> bool {
+        self <= Self::Migrate
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -126,17 +174,6 @@ pub struct HostTotals {
 }
 
 merge_fields!(HostTotals: operations, building_ns, waiting_ns);
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct ScopeTotals {
-    pub durations: Distribution,
-    /// Calls that were counted without being timed.
-    pub untimed: u64,
-    pub allocation_count: u64,
-    pub allocated_bytes: u64,
-}
-
-merge_fields!(ScopeTotals: durations, untimed, allocation_count, allocated_bytes);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ProgramTotals {

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{DeviceView, ratio, sort_descending};
-use crate::profile::{AllocationTotals, KernelTotals};
+use crate::profile::{AllocationTotals, KernelTotals, UsageBasis};
 
 /// One sample is one accepted launch whose arguments were all known.
 #[derive(Clone, Debug, Serialize)]
@@ -37,13 +37,6 @@ pub struct MemoryUsageAnalysis {
     pub recommendations: Option<Vec<String>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum UsageBasis {
-    /// The union of the byte ranges that the launch was given.
-    Arguments,
-}
-
 impl MemoryUsageAnalysis {
     fn new(name: &str, view: &DeviceView, totals: &KernelTotals, written_at: Timestamp) -> Self {
         let samples = &totals.memory;
@@ -54,7 +47,7 @@ impl MemoryUsageAnalysis {
             kernel_name: name.into(),
             device: view.device.name.clone(),
             device_index: view.index,
-            usage_basis: UsageBasis::Arguments,
+            usage_basis: totals.memory_basis,
             sample_count: samples.count(),
             minimum_memory_usage: samples.min(),
             average_memory_usage: samples.mean(),

@@ -7,10 +7,12 @@ mod kernels;
 mod memory;
 mod operations;
 mod programs;
+mod queries;
 mod run;
 mod scopes;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::Serialize;
 
@@ -18,15 +20,17 @@ use crate::profile::{Device, DeviceTotals};
 use crate::{Merge, Profile};
 pub use caches::KernelCacheStatistics;
 pub use kernels::{ExecutionStatistics, VariantStatistics};
-pub use memory::{DeviceMemory, MemoryUsageAnalysis, UsageBasis};
+pub use memory::{DeviceMemory, MemoryUsageAnalysis};
 pub use operations::{Consistency, OperationStatistics};
 pub use programs::ProgramStatistics;
 pub use run::{DeviceSummary, HostSummary, ProcessSummary, RunSummary};
-pub use scopes::ProfilerStats;
+pub use scopes::{CallTreeNode, ProfilerStats, prune_tree};
 
 /// The version of the JSON form. It rises only when a field is removed or changes its meaning.
 pub const SCHEMA: u32 = 1;
 
+/// The five statistics of a run. It serializes to the JSON of `kernelscope report --format json`,
+/// and displays as the summary.
 #[derive(Clone, Debug, Serialize)]
 pub struct Report {
     pub schema: u32,
@@ -44,6 +48,10 @@ pub struct Report {
     pub device_memory: DeviceMemory,
     /// The most costly first.
     pub programs: Vec<ProgramStatistics>,
+    /// Each scope before its children, and the most costly sibling first.
+    pub call_tree: Vec<CallTreeNode>,
+    #[serde(skip)]
+    profile: Arc<Profile>,
 }
 
 /// Something worth fixing.
@@ -65,7 +73,10 @@ struct DeviceView<'a> {
 }
 
 impl Report {
-    pub fn new(profile: &Profile) -> Self {
+    pub fn new(profile: Profile) -> Self {
+        let shared = Arc::new(profile);
+        let profile = &*shared;
+        let (scopes, call_tree) = scopes::rows_and_tree(profile);
         let mut folded = BTreeMap::<_, DeviceTotals>::new();
         for (key, totals) in &profile.devices {
             folded.entry(&key.device).or_default().merge_from(totals);
@@ -82,10 +93,12 @@ impl Report {
             operations: operations::rows(profile),
             memory: memory::rows(&devices, written_at),
             caches: caches::rows(profile, written_at),
-            scopes: scopes::rows(profile),
+            scopes,
             findings: Vec::new(),
             device_memory: DeviceMemory::new(&profile.allocations),
             programs: programs::rows(profile),
+            call_tree,
+            profile: Arc::clone(&shared),
         }
     }
 }

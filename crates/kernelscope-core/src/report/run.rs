@@ -29,6 +29,8 @@ pub struct RunSummary {
     pub devices: Vec<DeviceSummary>,
     /// Of merged runs, those that all of them agree on.
     pub tags: BTreeMap<String, String>,
+    /// Refused, or ended in an error.
+    pub failed_transfers: u64,
     pub lost: Lost,
     /// What the reader must know to take the figures rightly.
     pub notices: Vec<String>,
@@ -110,6 +112,7 @@ impl RunSummary {
             },
             devices: devices.iter().map(DeviceSummary::new).collect(),
             tags,
+            failed_transfers: profile.failed_transfers,
             lost: profile.lost,
             notices: profile.notices.iter().cloned().collect(),
         }

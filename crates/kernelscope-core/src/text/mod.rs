@@ -5,6 +5,7 @@ mod names;
 mod page;
 mod summary;
 mod table;
+mod tree;
 pub mod units;
 mod warnings;
 

@@ -4,7 +4,7 @@ use super::names::{elide, printable};
 use super::page::{BAR, FAINT, HEADING, PLAIN, Page, WARNING};
 use super::table::Table;
 use super::units::{bandwidth, bytes, count, counted, duration, percent};
-use super::{Layout, warnings};
+use super::{Layout, tree, warnings};
 use crate::profile::Operation;
 use crate::report::{DeviceSummary, ExecutionStatistics, ProgramStatistics, Report, RunSummary};
 
@@ -15,9 +15,10 @@ pub fn summary(report: &Report, layout: Layout) -> String {
     // The lesser tables grow only when more rows than usual were asked for.
     let few = if layout.rows > Layout::default().rows { layout.rows } else { layout.rows.min(5) };
     title(&mut page, &report.run);
-    if !report.scopes.is_empty() || !report.run.devices.is_empty() {
+    if report.scopes.iter().any(|scope| scope.is_api_call) {
         time_spent(&mut page, &report.run);
     }
+    tree::write(&mut page, report);
     kernels(&mut page, report);
     transfers(&mut page, report);
     memory(&mut page, report, few);
@@ -83,6 +84,19 @@ pub(super) fn device_title(run: &RunSummary, index: usize, device: &DeviceSummar
     }
 }
 
+/// A short name if that tells the devices apart, else the number in the device's heading.
+fn device_label(report: &Report, index: usize) -> String {
+    let names = || report.run.devices.iter().map(|device| &device.name);
+    let is_plain =
+        |name: &String| name.len() <= 12 && names().filter(|other| *other == name).count() == 1;
+    let has_headings = report.scopes.iter().any(|scope| scope.is_api_call);
+    match &report.run.devices[index].name {
+        name if names().all(is_plain) => printable(name),
+        name if !has_headings => format!("{index}: {}", elide(&printable(name), 12)),
+        _ => index.to_string(),
+    }
+}
+
 fn bars(page: &mut Page, heading: &str, parts: &[(&str, Option<f64>)], whole_ms: f64) {
     page.gap();
     page.paragraph(HEADING, "", heading);
@@ -109,7 +123,11 @@ fn kernels(page: &mut Page, report: &Report) {
     };
     let limit = page.layout.rows;
     let shown = Table::new("Kernels", &report.kernels, limit, |row| row.kernel_name.clone())
-        .column_if(|_| report.run.devices.len() > 1, "device", |row| row.device_index.to_string())
+        .column_if(
+            |_| report.run.devices.len() > 1,
+            "device",
+            |row| device_label(report, row.device_index),
+        )
         .column("total", |row| duration(row.total_execution_time_ms))
         .column("share", |row| percent(row.time_share.map(|share| 100.0 * share)))
         .column("count", |row| count(row.total_executions))
@@ -153,17 +171,23 @@ fn transfers(page: &mut Page, report: &Report) {
 
 fn memory(page: &mut Page, report: &Report, limit: usize) {
     let memory = &report.device_memory;
-    if memory.allocation_count == 0 {
-        return;
-    }
     let rows: Vec<_> = report.memory.iter().filter(|row| row.sample_count > 0).collect();
-    page.gap();
     Table::new("Memory per launch", &rows, limit, |row| row.kernel_name.clone())
-        .column_if(|_| report.run.devices.len() > 1, "device", |row| row.device_index.to_string())
+        .column_if(
+            |_| report.run.devices.len() > 1,
+            "device",
+            |row| device_label(report, row.device_index),
+        )
         .column("peak", |row| bytes(row.peak_memory_usage))
         .column("average", |row| bytes(row.average_memory_usage.map(|mean| mean.round() as u64)))
         .column("least", |row| bytes(row.minimum_memory_usage))
         .write(page);
+    if memory.allocation_count == 0 {
+        return;
+    }
+    if rows.is_empty() {
+        page.gap();
+    }
     let mut facts = format!(
         "{} allocated in {}",
         bytes(memory.allocated_bytes),
@@ -199,7 +223,8 @@ fn builds(page: &mut Page, report: &Report, limit: usize) {
 }
 
 fn calls(page: &mut Page, report: &Report, limit: usize) {
-    Table::new("Host calls", &report.scopes, limit, |row| row.name.clone())
+    let rows: Vec<_> = report.scopes.iter().filter(|row| row.is_api_call).collect();
+    Table::new("Host calls", &rows, limit, |row| row.name.clone())
         .column("total", |row| duration(row.total_ms))
         .column("count", |row| count(row.count))
         .column("p50", |row| duration(row.p50_ms))

@@ -2,12 +2,12 @@
 
 use super::page::{Page, WARNING};
 use super::units::counted;
-use crate::profile::MAX_NAMES;
 use crate::report::RunSummary;
 
 pub fn write(page: &mut Page, run: &RunSummary) {
     let lost = run.lost;
     let losses = [
+        (run.failed_transfers, "transfer", "failed"),
         (
             lost.unfinished,
             "unfinished command",
@@ -17,17 +17,10 @@ pub fn write(page: &mut Page, run: &RunSummary) {
         (
             lost.dropped,
             "event",
-            "dropped because kernelscope fell behind: counts and totals are too low, and figures \
+            "dropped because kernelscope fell behind or ran out of room: counts and totals are too low, and figures \
              that depend on them are left out",
         ),
-        (
-            lost.names_over_limit,
-            "name",
-            &format!(
-                "over the limit of {}, and counted together",
-                super::units::count(MAX_NAMES as u64)
-            ),
-        ),
+        (lost.names_over_limit, "name", "over the limit, and counted together"),
         (
             run.processes_missed,
             "process",

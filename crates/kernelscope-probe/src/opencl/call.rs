@@ -10,6 +10,7 @@ use super::driver::{Driver, ENTRIES};
 use super::ffi::{Handle, SUCCESS, Status};
 use crate::process::Process;
 use crate::recorder::{Recorder, Thread};
+use crate::scopes::Scope;
 
 pub struct Call<'hook> {
     entry: &'static Entry,
@@ -81,9 +82,19 @@ impl Call<'_> {
         self.thread.process
     }
 
+    /// The id of this call in the call tree, and the scope that made it.
     #[inline(always)]
-    fn name(&self, role: Role) -> u32 {
-        self.process().opencl.call_names.id(self.entry, role, self.process())
+    fn name(&self, role: Role, recorder: &mut Recorder) -> (u32, Option<Scope>) {
+        let process = self.process();
+        recorder.nvtx.catch_up();
+        let scope = process.scopes.innermost();
+        let id = match scope {
+            None => process.opencl.call_names.id(self.entry, role, process),
+            Some(scope) => {
+                process.scopes.call_id(scope, self.entry.name, role, &mut recorder.scopes, process)
+            }
+        };
+        (id, scope)
     }
 
     /// Times the real call, and then lets `after` note what it did.
@@ -98,7 +109,8 @@ impl Call<'_> {
         let start = clock.now();
         if matches!(role, Role::Wait | Role::Build) {
             self.note(|recorder| {
-                recorder.stream.send(Event::Enter { name: self.name(role), at: start })
+                let (name, _) = self.name(role, recorder);
+                recorder.stream.send(Event::Enter { name, at: start })
             });
         }
         let result = real();
@@ -108,7 +120,11 @@ impl Call<'_> {
             |recorder| {
                 let did_nothing =
                     matches!(role, Role::Allocate | Role::Free) && !result.succeeded();
-                let name = self.name(if did_nothing { Role::Other } else { role });
+                let (name, scope) =
+                    self.name(if did_nothing { Role::Other } else { role }, recorder);
+                if let Some(scope) = scope {
+                    recorder.process.scopes.add_child(scope, end.saturating_sub(start));
+                }
                 recorder.stream.send(Event::Call { name, start, end });
                 after(recorder, Returned { result, name, start, end });
             },
@@ -147,7 +163,8 @@ impl Call<'_> {
         self.note(
             #[inline(always)]
             |recorder| {
-                recorder.stream.send(Event::Counted { name: self.name(Role::Other) });
+                let (name, _) = self.name(Role::Other, recorder);
+                recorder.stream.send(Event::Counted { name });
                 if status == SUCCESS {
                     after(recorder);
                 }
@@ -166,7 +183,7 @@ impl Drop for Call<'_> {
 
 const UNDEFINED: u32 = u32::MAX;
 
-/// The id of each entry point in each role, defined on first use.
+/// The id of each entry point in each role outside any scope, defined on first use.
 pub struct Names([[AtomicU32; Role::ALL.len()]; ENTRIES]);
 
 impl Default for Names {
@@ -187,8 +204,7 @@ impl Names {
     /// Two threads may both get here; the collector joins names that are the same.
     #[cold]
     fn define(&self, entry: &Entry, role: Role, process: &Process) -> u32 {
-        let id = process.call_ids.next();
-        process.sender.send_ordered(Event::CallName { id, role, name: entry.name });
+        let id = process.define_name(None, role, entry.name);
         self.0[entry.index][role as usize].store(id, Release);
         id
     }

@@ -7,9 +7,10 @@ use std::sync::Arc;
 use super::builds::Build;
 use super::driver::{Driver, EventCallback};
 use super::ffi::{Handle, Opaque, SUCCESS, Status};
+use super::pending::Reach;
 use crate::recorder::{Recorder, Thread};
 
-pub type BuildCallback = unsafe extern "C-unwind" fn(Handle, Opaque);
+pub type ObjectCallback = unsafe extern "C-unwind" fn(Handle, Opaque);
 
 struct Wrapped<Callback, Context> {
     callback: Callback,
@@ -36,8 +37,42 @@ pub fn wrap_event(
         // SAFETY: this is the call that the program asked for.
         unsafe { callback(event, status, data) };
     }
-    let wrapped = Box::into_raw(Box::new(Data { callback, data, context: driver }));
-    let status = register(Some(stand_in), wrapped as Opaque);
+    register_boxed(Data { callback, data, context: driver }, |wrapped| {
+        register(Some(stand_in), wrapped)
+    })
+}
+
+/// Registers a memory object's destructor through `register`. It tells the program that the
+/// object's commands have ended.
+pub fn wrap_destructor(
+    callback: Option<ObjectCallback>,
+    data: Opaque,
+    register: impl FnOnce(Option<ObjectCallback>, Opaque) -> Status,
+) -> Status {
+    type Data = Wrapped<ObjectCallback, ()>;
+    unsafe extern "C-unwind" fn stand_in(memory: Handle, wrapped: Opaque) {
+        // SAFETY: this is the box made below, and a driver calls a destructor once.
+        let Wrapped { callback, data, .. } = *unsafe { Box::from_raw(wrapped as *mut Data) };
+        // SAFETY: this is the call that the program asked for; it may not use the handle.
+        let destructor = move || unsafe { callback(memory, data) };
+        match Thread::current() {
+            Some(thread) if thread.is_noting() => thread.postpone(Box::new(destructor)),
+            _ => {
+                note(|recorder| recorder.sweep(Reach::Oldest));
+                destructor();
+            }
+        }
+    }
+    let Some(callback) = callback else { return register(None, data) };
+    register_boxed(Data { callback, data, context: () }, |wrapped| {
+        register(Some(stand_in), wrapped)
+    })
+}
+
+/// The stand-in frees the box, unless the driver refuses it.
+fn register_boxed<T>(data: T, register: impl FnOnce(Opaque) -> Status) -> Status {
+    let wrapped = Box::into_raw(Box::new(data));
+    let status = register(wrapped as Opaque);
     if status != SUCCESS {
         // SAFETY: the driver refused the callback, so nothing else has the box.
         drop(unsafe { Box::from_raw(wrapped) });
@@ -57,10 +92,10 @@ pub fn report_when_ended(driver: &'static Driver, event: Handle) {
 /// The callback and data to give to the driver in place of the program's.
 pub fn wrap_build(
     build: Arc<Build>,
-    callback: BuildCallback,
+    callback: ObjectCallback,
     data: Opaque,
-) -> (Option<BuildCallback>, Opaque) {
-    type Data = Wrapped<BuildCallback, Arc<Build>>;
+) -> (Option<ObjectCallback>, Opaque) {
+    type Data = Wrapped<ObjectCallback, Arc<Build>>;
     unsafe extern "C-unwind" fn stand_in(program: Handle, wrapped: Opaque) {
         // SAFETY: this is the box leaked below.
         let Wrapped { callback, data, context } = unsafe { &*(wrapped as *const Data) };

@@ -234,14 +234,13 @@ impl Driver {
     }
 
     /// Enqueues a marker, and returns its event.
-    pub fn marker(&self, queue: Handle, wait_list: &[Handle]) -> Option<Handle> {
+    pub fn marker(&self, queue: Handle) -> Option<Handle> {
         type Real = unsafe extern "C-unwind" fn(Handle, u32, *const Handle, *mut Handle) -> Status;
-        let list = wait_list.first().map_or(std::ptr::null(), |_| wait_list.as_ptr());
         let mut event = Handle::NULL;
-        // SAFETY: the entry is null or has this signature, and the list has the stated length.
+        // SAFETY: the entry is null or has this signature, and the queue is one of this driver's.
         let status = unsafe {
             let real = transmute::<usize, Option<Real>>(self.entry(ENQUEUE_MARKER))?;
-            real(queue, wait_list.len() as u32, list, &mut event)
+            real(queue, 0, std::ptr::null(), &mut event)
         };
         (status == SUCCESS).then_some(event)
     }

@@ -34,6 +34,10 @@ impl<T: Copy> In<T> {
         call(Self(items.as_ptr()))
     }
 
+    pub fn is_null(self) -> bool {
+        self.0.is_null()
+    }
+
     #[inline]
     pub fn slice(&self, len: usize) -> &[T] {
         // SAFETY: see the module's comment.

@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
-use kernelscope_wire::Event;
 use kernelscope_wire::transport::MAX_TEXT_BYTES;
+use kernelscope_wire::{ADDRESS_BIT, Event};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::device::Device;
@@ -26,7 +26,7 @@ const MAX_MEMORY_KEYS: usize = 1024;
 
 pub struct Kernel {
     family: Arc<Family>,
-    /// For each argument, what may be a memory key, or 0.
+    /// For each argument, what may be a memory key, a [`local_size`], or 0.
     arguments: Box<[AtomicU64]>,
     /// False for a kernel that was set up out of the probe's sight.
     arguments_are_known: bool,
@@ -53,6 +53,13 @@ pub struct Shape {
     dimensions: usize,
     global: [u64; 3],
     local: [u64; 3],
+    /// The sum of the `local` arguments' sizes, which changes the kernel's local memory.
+    local_arguments: u64,
+}
+
+/// Stands for an argument that is a size of local memory. No handle is odd.
+pub fn local_size(bytes: usize) -> u64 {
+    u64::from(bytes as u32) << 1 | 1
 }
 
 pub struct LastSite {
@@ -67,7 +74,9 @@ impl Shape {
     #[inline(always)]
     fn is(&self, other: &Self) -> bool {
         let same = |i: usize| self.global[i] == other.global[i] && self.local[i] == other.local[i];
-        self.dimensions == other.dimensions && (0..self.dimensions).all(same)
+        self.dimensions == other.dimensions
+            && self.local_arguments == other.local_arguments
+            && (0..self.dimensions).all(same)
     }
 
     #[inline(always)]
@@ -75,7 +84,12 @@ impl Shape {
         let padded =
             |sizes: &[usize]| std::array::from_fn(|i| sizes.get(i).map_or(0, |s| *s as u64));
         match global.len() {
-            dimensions @ 1..=3 => Self { dimensions, global: padded(global), local: padded(local) },
+            dimensions @ 1..=3 => Self {
+                dimensions,
+                global: padded(global),
+                local: padded(local),
+                local_arguments: 0,
+            },
             _ => Self::default(),
         }
     }
@@ -182,9 +196,15 @@ impl Kernel {
     }
 
     #[inline(always)]
-    fn memory<'a>(&self, keys: &'a mut Vec<u64>) -> Option<&'a [u64]> {
+    fn memory<'a>(&self, keys: &'a mut Vec<u64>, shape: &mut Shape) -> Option<&'a [u64]> {
         keys.clear();
-        keys.extend(self.arguments.iter().map(|key| key.load(Relaxed)).filter(|key| *key != 0));
+        for argument in &self.arguments {
+            match argument.load(Relaxed) {
+                0 => {}
+                size if size & (ADDRESS_BIT | 1) == 1 => shape.local_arguments += size >> 1,
+                key => keys.push(key),
+            }
+        }
         if self.has_indirect.load(Relaxed) {
             keys.extend(lock(&self.indirect).values().flatten());
         }
@@ -208,7 +228,7 @@ impl Recorder {
     pub fn launch(
         &mut self,
         handle: Handle,
-        shape: Shape,
+        mut shape: Shape,
         device: Device,
         driver: &Driver,
         at: u64,
@@ -219,6 +239,7 @@ impl Recorder {
             known.or_else(|| Kernel::add(handle, false, driver, process))
         };
         let cached = self.opencl.kernels.get(handle, find)?;
+        let memory = cached.object.memory(&mut self.opencl.memory_keys, &mut shape);
         let site = match &cached.memo {
             Some(last) if last.device == device.id && last.shape.is(&shape) => last.site,
             _ => {
@@ -226,7 +247,6 @@ impl Recorder {
                 cached.memo.insert(LastSite { device: device.id, shape, site }).site
             }
         };
-        let memory = cached.object.memory(&mut self.opencl.memory_keys);
         self.stream.send(Event::Launch { site, at, memory });
         Some(site)
     }

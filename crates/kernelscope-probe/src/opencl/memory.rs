@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::collections::hash_map::Entry;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use foldhash::HashMap;
 use kernelscope_wire::{ADDRESS_BIT, Event, Transfer};
@@ -17,6 +18,15 @@ pub struct Memory {
     objects: Mutex<HashMap<Handle, Object>>,
     /// Allocations that are used by address.
     regions: Mutex<BTreeMap<usize, Region>>,
+    has_destructors: AtomicBool,
+}
+
+/// What a release has ended.
+#[derive(PartialEq)]
+pub enum Released {
+    NotYet,
+    View,
+    Allocation,
 }
 
 struct Object {
@@ -80,16 +90,29 @@ impl Memory {
     }
 
     /// Reports the release before it happens, since afterwards the handle may be another
-    /// object's. Returns whether it ends an allocation.
-    pub fn release(&self, handle: Handle, process: &Process) -> bool {
+    /// object's.
+    pub fn release(&self, handle: Handle, process: &Process) -> Released {
         let mut objects = lock(&self.objects);
-        let Entry::Occupied(mut object) = objects.entry(handle) else { return false };
+        let Entry::Occupied(mut object) = objects.entry(handle) else {
+            // It was made out of the probe's sight. No allocation has this key.
+            handle.non_null().map(|_| process.sender.send_ordered(Event::Free { key: 0 }));
+            return Released::NotYet;
+        };
         object.get_mut().references -= 1;
         if object.get().references > 0 {
-            return false;
+            return Released::NotYet;
         }
         process.sender.send_ordered(Event::Free { key: handle.0 as u64 });
-        !object.remove().is_view
+        if object.remove().is_view { Released::View } else { Released::Allocation }
+    }
+
+    pub fn note_destructor(&self) {
+        self.has_destructors.store(true, Relaxed);
+    }
+
+    /// Whether the program could see when an object is really freed.
+    pub fn has_destructors(&self) -> bool {
+        self.has_destructors.load(Relaxed)
     }
 
     pub fn allocated(

@@ -10,6 +10,7 @@ mod callbacks;
 mod device;
 mod door;
 mod driver;
+mod enqueue;
 mod entry;
 mod ffi;
 mod hooks;
@@ -33,6 +34,7 @@ pub const API: &str = "opencl";
 pub struct Objects {
     call_names: call::Names,
     devices: device::Devices,
+    contexts: Registry<()>,
     queues: queue::Queues,
     programs: Registry<builds::Program>,
     kernels: Registry<kernel::Kernel>,
@@ -48,4 +50,5 @@ pub struct Caches {
     queues: Cache<queue::Queue, pending::Lane>,
     kernels: Cache<kernel::Kernel, Option<kernel::LastSite>>,
     memory_keys: Vec<u64>,
+    commands: u64,
 }

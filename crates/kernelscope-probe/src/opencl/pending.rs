@@ -4,8 +4,8 @@
 //! program has learnt that something ended, and now and then in case the program never asks.
 
 use std::collections::VecDeque;
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
-use std::sync::atomic::{AtomicBool, fence};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64, fence};
 use std::sync::{Mutex, MutexGuard, OnceLock, TryLockError};
 use std::time::{Duration, Instant};
 
@@ -19,11 +19,14 @@ use super::ffi::*;
 use crate::lock;
 
 /// A program may never synchronise, so its queue is looked at after this many commands.
-pub const COMMANDS_PER_LOOK: u64 = 256;
+const COMMANDS_PER_LOOK: u64 = 256;
+/// Or when this many lanes are new, as when each of many threads adds only a few.
+const LANES_PER_LOOK: usize = 64;
 /// Where commands end out of order, this many unfinished ones end a look.
 const PATIENCE: usize = 256;
 /// A thread that looks may be stuck on a lock that the driver holds around one of the program's
-/// callbacks. Waiting for it without limit, inside that callback, would be a deadlock.
+/// callbacks. Waiting for it without limit, inside that callback, would be a deadlock. So this is
+/// how long it may go without reporting anything.
 const LONGEST_LOCK_WAIT: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy)]
@@ -46,8 +49,18 @@ pub enum Work {
 
 #[derive(Clone, Copy)]
 pub struct Command {
-    pub event: Handle,
-    pub work: Work,
+    event: Handle,
+    /// The id of the call that issued it.
+    call: u32,
+    work: Work,
+    /// A callback reports it as soon as it ends.
+    is_watched: bool,
+}
+
+impl Command {
+    pub fn new(event: Handle, call: u32, work: Work) -> Self {
+        Self { event, call, work, is_watched: false }
+    }
 }
 
 /// How far to look for commands that have ended.
@@ -71,6 +84,9 @@ pub struct Pending {
     new_lanes: Mutex<Vec<Consumer<Command>>>,
     has_new_lanes: AtomicBool,
     held: Mutex<Held>,
+    /// How many commands were ever reported, and how many of those with all that they depended on.
+    reported: AtomicU64,
+    covered: AtomicU64,
 }
 
 /// One thread's way of adding commands to a queue's list without a lock.
@@ -100,6 +116,8 @@ impl Pending {
             new_lanes: Mutex::default(),
             has_new_lanes: false.into(),
             held: Mutex::default(),
+            reported: 0.into(),
+            covered: 0.into(),
         }
     }
 
@@ -108,30 +126,41 @@ impl Pending {
     }
 
     /// Takes over one reference to the command's event. `thread` identifies the lane's owner.
-    /// Returns how many commands the lane has ever taken.
+    /// Returns whether it is time for a look.
     #[inline(always)]
-    pub fn add(&self, command: Command, lane: &mut Lane, thread: usize) -> u64 {
-        if lane.producer.as_mut().is_none_or(|producer| producer.push(command).is_err()) {
-            lane.producer = Some(self.open_lane(command, lane.added, thread));
-        }
+    pub fn add(&self, command: Command, lane: &mut Lane, thread: usize) -> bool {
+        let is_full = lane.producer.as_mut().is_none_or(|producer| producer.push(command).is_err());
+        let is_crowded = is_full && self.open_lane(command, lane, thread) >= LANES_PER_LOOK;
         lane.added += 1;
-        lane.added
+        is_crowded || lane.added.is_multiple_of(COMMANDS_PER_LOOK)
     }
 
-    /// Lanes start small, for programs that make a queue for every few commands.
+    /// Lanes start small, for programs that make a queue for every few commands. Returns how many
+    /// are new.
     #[cold]
-    fn open_lane(&self, first: Command, added: u64, thread: usize) -> Producer<Command> {
+    fn open_lane(&self, first: Command, lane: &mut Lane, thread: usize) -> usize {
         // Two threads may list their commands in another order than the driver took them.
         if *self.first_thread.get_or_init(|| thread) != thread {
             self.forget_order();
         }
-        let room = if added == 0 { 16 } else { 2 * COMMANDS_PER_LOOK };
+        let room = if lane.added == 0 { 16 } else { 2 * COMMANDS_PER_LOOK };
         let (mut producer, consumer) = RingBuffer::new(room as usize);
         let _ = producer.push(first);
+        lane.producer = Some(producer);
         let mut new_lanes = lock(&self.new_lanes);
         new_lanes.push(consumer);
         self.has_new_lanes.store(true, Relaxed);
-        producer
+        new_lanes.len()
+    }
+
+    /// Calls `cover` to report what the reported commands depended on, unless that has been done.
+    #[inline]
+    pub fn cover_once(&self, cover: impl FnOnce()) {
+        let reported = self.reported.load(Relaxed);
+        if self.covered.load(Acquire) != reported {
+            cover();
+            self.covered.store(reported, Release);
+        }
     }
 
     /// False also if another thread is looking.
@@ -156,13 +185,17 @@ impl Pending {
         Some(all.saturating_sub(ours.into()))
     }
 
-    /// Calls `visit` with the events whose end would mean that all have ended, and frees the
-    /// room that is no longer needed.
-    pub fn close(&self, visit: impl FnMut(Handle)) {
+    /// Calls `watch` once with the event of each command that is left.
+    pub fn watch_all(&self, mut watch: impl FnMut(Handle)) {
         if let Some(mut held) = self.hold(true) {
-            held.commands.shrink_to_fit();
-            let last = if held.events.is_none() { 1 } else { usize::MAX };
-            held.commands.iter().rev().take(last).map(|command| command.event).for_each(visit);
+            for command in held.commands.iter_mut().rev().take_while(|command| !command.is_watched)
+            {
+                command.is_watched = true;
+                watch(command.event);
+            }
+            if held.commands.is_empty() {
+                held.commands.shrink_to_fit();
+            }
         }
     }
 
@@ -200,12 +233,15 @@ impl Pending {
 
     #[cold]
     fn wait_for_lock(&self) -> Option<MutexGuard<'_, Held>> {
-        let began = Instant::now();
-        while began.elapsed() < LONGEST_LOCK_WAIT {
+        let mut progress = (self.reported.load(Relaxed), Instant::now());
+        while progress.1.elapsed() < LONGEST_LOCK_WAIT {
             if let Ok(held) = self.held.try_lock() {
                 return Some(held);
             }
             std::thread::yield_now();
+            if progress.0 != self.reported.load(Relaxed) {
+                progress = (self.reported.load(Relaxed), Instant::now());
+            }
         }
         None
     }
@@ -231,6 +267,10 @@ impl Pending {
             Reach::Through(event, _) => Some(event).filter(|event| events.contains(event)),
             _ => None,
         };
+        let is_covered = self.covered.load(Acquire) == self.reported.load(Relaxed);
+        if matches!(reach, Reach::Through(..)) && sought.is_none() && is_covered {
+            return;
+        }
         let mut unfinished = Vec::new();
         while (at_all || sought.is_some() || unfinished.len() < PATIENCE)
             && let Some(command) = commands.pop_front()
@@ -251,11 +291,12 @@ impl Pending {
     #[inline(always)]
     fn finish(
         &self,
-        &Command { event, work }: &Command,
+        &Command { event, call, work, .. }: &Command,
         reach: Reach,
         stream: &mut Stream,
     ) -> bool {
         let status = match reach {
+            _ if self.driver.is_unloaded() => return false,
             Reach::Through(ended, Some(status)) if ended == event => Some(status),
             _ => self.driver.value(Query::Event(event), EVENT_EXECUTION_STATUS),
         };
@@ -269,29 +310,35 @@ impl Pending {
             (Work::Other, _) | (_, None) => {}
             (Work::Kernel { site }, Some(COMPLETE)) => stream.send(Event::Completed {
                 site,
+                call,
                 queued_ns: time(PROFILING_QUEUED),
                 start_ns: time(PROFILING_START),
                 end_ns: time(PROFILING_END),
             }),
             (Work::Span { site, opener }, Some(COMPLETE)) => stream.send(Event::Completed {
                 site,
+                call,
                 queued_ns: time_of(opener, PROFILING_QUEUED),
                 start_ns: time_of(opener, PROFILING_END),
                 end_ns: time(PROFILING_END),
             }),
             (Work::Transfer { kind, bytes }, Some(COMPLETE)) => stream.send(Event::Transferred {
                 device: self.device,
+                call,
                 kind,
                 bytes,
                 start_ns: time(PROFILING_START),
                 end_ns: time(PROFILING_END),
             }),
-            (_, Some(status)) => stream.send(work.without_times(self.device, status == COMPLETE)),
+            (_, Some(status)) => {
+                stream.send(work.without_times(self.device, call, status == COMPLETE))
+            }
         }
         if let Work::Span { opener: opener @ Handle(1..), .. } = work {
             self.driver.release_event(opener);
         }
         self.driver.release_event(event);
+        self.reported.store(self.reported.load(Relaxed) + 1, Relaxed);
         true
     }
 }
@@ -299,14 +346,14 @@ impl Pending {
 impl Work {
     /// The report of a command that has no timestamps.
     #[cold]
-    pub fn without_times(self, device: u32, succeeded: bool) -> Event<'static> {
+    pub fn without_times(self, device: u32, call: u32, succeeded: bool) -> Event<'static> {
         match self {
             Self::Kernel { site } | Self::Span { site, .. } if succeeded => {
-                Event::Completed { site, queued_ns: 0, start_ns: 0, end_ns: 0 }
+                Event::Completed { site, call, queued_ns: 0, start_ns: 0, end_ns: 0 }
             }
             Self::Kernel { site } | Self::Span { site, .. } => Event::Failed { site },
             Self::Transfer { kind, bytes } if succeeded => {
-                Event::Transferred { device, kind, bytes, start_ns: 0, end_ns: 0 }
+                Event::Transferred { device, call, kind, bytes, start_ns: 0, end_ns: 0 }
             }
             Self::Transfer { .. } | Self::Other => Event::TransferFailed {},
         }

@@ -1,27 +1,22 @@
-//! Command queues: adding commands to them, and reporting those commands before the program can
-//! act on their end.
+//! Command queues, and reporting their commands before the program can act on their end.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, Once};
 use std::time::{Duration, Instant};
 
-use kernelscope_wire::Role;
 use kernelscope_wire::transport::Stream;
 
-use super::call::{Call, Outcome, Returned};
 use super::device::Device;
 use super::driver::{self, Driver, Query};
 use super::ffi::*;
-use super::pending::{COMMANDS_PER_LOOK, Command, Lane, Pending, Reach, Work};
+use super::pending::{Lane, Pending, Reach};
 use super::registry::{Cache, Registry, Tracked};
 use super::{callbacks, hooks};
 use crate::lock;
 use crate::process::{self, Process};
 use crate::recorder::{Recorder, Thread};
 
-/// After this many commands the other queues are looked at too.
-const COMMANDS_PER_SWEEP: u64 = 16 * COMMANDS_PER_LOOK;
 /// The last look can be stuck if the program exits from a signal handler, inside the driver.
 const LONGEST_LOOK_AT_EXIT: Duration = Duration::from_millis(500);
 
@@ -121,7 +116,7 @@ impl Cache<Queue, Lane> {
     }
 
     #[inline(always)]
-    fn with_lane(
+    pub fn with_lane(
         &mut self,
         handle: Handle,
         driver: &'static Driver,
@@ -149,9 +144,13 @@ impl Queue {
     #[inline]
     pub fn learnt(&self, reach: Reach, process: &Process, stream: &mut Stream) {
         self.pending.report(reach, stream);
-        if self.waits_for_others.load(Relaxed) {
-            process.opencl.queues.sweep(Reach::Oldest, stream);
-        }
+        let mut sweep = || {
+            if self.waits_for_others.load(Relaxed) {
+                process.opencl.queues.sweep(Reach::Oldest, stream);
+            }
+        };
+        // A finish also ends barriers, which have no event and so are not counted.
+        if matches!(reach, Reach::Through(..)) { self.pending.cover_once(sweep) } else { sweep() }
     }
 
     pub fn note_wait_for_others(&self) {
@@ -161,21 +160,13 @@ impl Queue {
         }
     }
 
-    #[inline(always)]
-    fn add(&self, command: Command, lane: &mut Lane, process: &Process, stream: &mut Stream) {
-        let added = self.pending.add(command, lane, std::ptr::from_mut(stream) as usize);
-        if added.is_multiple_of(COMMANDS_PER_SWEEP) {
-            process.opencl.queues.sweep(Reach::InPassing, stream);
-        } else if added.is_multiple_of(COMMANDS_PER_LOOK) {
-            self.pending.report(Reach::InPassing, stream);
-        }
-    }
-
-    /// Reports the rest of a released queue's commands as they end. Their events keep the queue
-    /// and its context alive, and the program may make no further call.
-    pub fn wind_down(&self, stream: &mut Stream) {
-        self.pending.close(|event| callbacks::report_when_ended(self.driver, event));
-        self.pending.report(Reach::All, stream);
+    /// Reports the commands that are left as they end. Their events keep other objects alive, and
+    /// the program may be waiting for one of those to go, without making any further call.
+    pub fn let_go_when_ended(&self, stream: &mut Stream) {
+        self.pending.report(Reach::Oldest, stream);
+        self.pending.watch_all(|event| callbacks::report_when_ended(self.driver, event));
+        // A callback that ran at once found the probe busy.
+        self.pending.report(Reach::Oldest, stream);
     }
 }
 
@@ -190,98 +181,10 @@ impl Recorder {
     pub fn sweep(&mut self, reach: Reach) {
         self.process.opencl.queues.sweep(reach, &mut self.stream);
     }
-}
 
-/// The arguments that every enqueue call has.
-#[derive(Clone, Copy)]
-pub struct Enqueue {
-    pub queue: Handle,
-    pub blocking: bool,
-    pub waits_for_events: bool,
-    pub event: Out<Handle>,
-}
-
-impl Enqueue {
-    pub fn new(queue: Handle, wait_count: u32, event: Out<Handle>) -> Self {
-        Self { queue, blocking: false, waits_for_events: wait_count > 0, event }
-    }
-
-    pub fn blocking(self, flag: u32) -> Self {
-        Self { blocking: flag != 0, ..self }
-    }
-
-    /// Makes the call with an event, and keeps that until the command ends. `accepted` reports the
-    /// command's beginning and says what it is; `refused` hears of a call that failed.
-    #[inline(always)]
-    pub fn run<R: Outcome>(
-        self,
-        call: &Call,
-        real: impl FnOnce(Out<Handle>) -> R,
-        accepted: impl FnOnce(&mut Recorder, Device, u64) -> Option<Work>,
-        refused: impl FnOnce(&mut Recorder, u64),
-    ) -> R {
-        let process = call.process();
-        if process.is_stopped() {
-            return real(self.event);
-        }
-        let event = std::cell::Cell::new(Handle::NULL);
-        let real = || {
-            let (result, made) = self.event.or_own(real, |result| result.succeeded());
-            event.set(made);
-            result
-        };
-        let role = if self.blocking { Role::Wait } else { Role::Other };
-        let result = call.timed(
-            role,
-            real,
-            #[inline(always)]
-            |recorder, Returned { result, start, .. }| {
-                if !result.succeeded() {
-                    return refused(recorder, start);
-                }
-                if self.keep(call.driver, recorder, event.get(), start, accepted).is_some() {
-                    event.set(Handle::NULL);
-                }
-            },
-        );
-        if self.event.is_null() && event.get() != Handle::NULL {
-            call.driver.release_event(event.get());
-        }
-        result
-    }
-
-    #[inline(always)]
-    fn keep(
-        self,
-        driver: &'static Driver,
-        recorder: &mut Recorder,
-        event: Handle,
-        start: u64,
-        accepted: impl FnOnce(&mut Recorder, Device, u64) -> Option<Work>,
-    ) -> Option<()> {
-        let process = recorder.process;
-        let device = recorder.opencl.queues.live(self.queue, driver, process)?.device;
-        let work = accepted(recorder, device, start)?;
-        let Recorder { stream, opencl, .. } = recorder;
-        let (queue, lane) = opencl.queues.with_lane(self.queue, driver, process)?;
-        if self.waits_for_events {
-            queue.note_wait_for_others();
-        }
-        if event == Handle::NULL {
-            // Drivers accept a launch of no work-items without making a command of it.
-            if !matches!(work, Work::Other) {
-                stream.send(work.without_times(device.id, true));
-            }
-            return None;
-        }
-        if !self.event.is_null() {
-            driver.retain_event(event);
-        }
-        queue.add(Command { event, work }, lane, process, stream);
-        if self.blocking {
-            queue.learnt(Reach::Through(event, None), process, stream);
-        }
-        Some(())
+    pub fn let_go_when_ended(&mut self) {
+        let active = lock(&self.process.opencl.queues.active).clone();
+        active.iter().for_each(|queue| queue.let_go_when_ended(&mut self.stream));
     }
 }
 
@@ -298,6 +201,9 @@ extern "C" fn report_at_exit() {
         let began = Instant::now();
         while !helper.is_finished() && began.elapsed() < LONGEST_LOOK_AT_EXIT {
             std::thread::sleep(Duration::from_micros(100));
+        }
+        if !helper.is_finished() {
+            Driver::all().iter().for_each(Driver::mark_unloaded);
         }
     });
 }

@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use rustix::thread::futex;
 
-use super::Clock;
 use super::mapping::Mapping;
+use crate::Clock;
 
 const FILE_NAME: &str = "bell";
 const WORDS: usize = 2;
@@ -40,7 +40,7 @@ impl Bell {
     }
 
     pub(super) fn clock(&self) -> Clock {
-        if self.cell(USES_COUNTER).load(Relaxed) == 0 { Clock::Monotonic } else { Clock::Counter }
+        Clock::from(self.cell(USES_COUNTER).load(Relaxed) != 0)
     }
 
     pub(super) fn count_unattached(&self) {

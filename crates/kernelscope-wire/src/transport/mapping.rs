@@ -4,11 +4,15 @@
 use std::arch::asm;
 use std::io;
 use std::ops::Deref;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::ptr;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
+use rustix::fs::{
+    MemfdFlags, SealFlags, fcntl_add_seals, fcntl_get_seals, ftruncate, memfd_create,
+};
 use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap, munmap};
+use rustix::process::{Resource, getrlimit};
 
 pub struct Mapping {
     start: *mut AtomicU64,
@@ -21,6 +25,30 @@ unsafe impl Send for Mapping {}
 unsafe impl Sync for Mapping {}
 
 impl Mapping {
+    /// Anonymous memory, because a file on a small or full mount faults when it is touched.
+    pub fn create(words: usize) -> io::Result<(Self, OwnedFd)> {
+        let bytes = words as u64 * 8;
+        // Passing this limit would raise SIGXFSZ in the program.
+        if getrlimit(Resource::Fsize).current.is_some_and(|limit| limit < bytes) {
+            let needed = bytes.div_ceil(1 << 20);
+            return Err(io::Error::other(format!(
+                "the file size limit (ulimit -f) is below {needed} MiB"
+            )));
+        }
+        let file = memfd_create("kernelscope", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
+        ftruncate(&file, bytes)?;
+        fcntl_add_seals(&file, SealFlags::SHRINK)?;
+        Ok((Self::new(&file, words)?, file))
+    }
+
+    /// Maps what another process has created.
+    pub fn received(file: impl AsFd, words: usize) -> io::Result<Self> {
+        if !fcntl_get_seals(&file)?.contains(SealFlags::SHRINK) {
+            return Err(io::Error::other("shared memory could shrink while it is read"));
+        }
+        Self::new(file, words)
+    }
+
     pub fn new(file: impl AsFd, words: usize) -> io::Result<Self> {
         let bytes = words * 8;
         if words == 0 || rustix::fs::fstat(&file)?.st_size != bytes as i64 {

@@ -5,7 +5,6 @@
 //! socket and closes every descriptor again. What it has written stays readable after it dies.
 
 mod bell;
-mod clock;
 mod mapping;
 mod receiver;
 mod segment;
@@ -15,8 +14,7 @@ use std::fs::File;
 use std::os::fd::AsRawFd;
 
 pub use bell::Bell;
-pub use clock::{Calibration, Clock};
-pub use receiver::{Listener, Losses, Receiver};
+pub use receiver::{Arrival, Listener, Losses, Receiver, SharedTotals};
 pub use sender::{Sender, Stream};
 
 /// The environment variable that holds the collector's directory.
@@ -29,3 +27,7 @@ pub const MAX_TEXT_BYTES: usize = 8192;
 fn socket_path(directory: &File) -> String {
     format!("/proc/self/fd/{}/socket", directory.as_raw_fd())
 }
+
+/// The one byte that comes with a descriptor says what it holds.
+const EVENTS: u8 = 0;
+const TOTALS: u8 = 1;

@@ -13,9 +13,11 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use rustix::net::{self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
 
+use super::mapping::Mapping;
 use super::segment::{BODY_WORDS, CLOSED, MARK, Segment};
-use super::{Bell, Clock, socket_path};
-use crate::Event;
+use super::{Bell, TOTALS, segment, socket_path};
+use crate::totals::{self, Totals};
+use crate::{Clock, Event};
 
 /// Most events are no longer than this, and copying a fixed length is the faster way.
 const SHORT_BODY: usize = 6;
@@ -42,13 +44,13 @@ impl Listener {
         Arc::clone(&self.bell)
     }
 
-    /// The processes that have arrived since the last call. It never waits.
-    pub fn accept(&mut self) -> Vec<Receiver> {
+    /// What has arrived since the last call, each with its process's pid. It never waits.
+    pub fn accept(&mut self) -> Vec<(u32, Arrival)> {
         let mut arrived = Vec::new();
         let fresh = std::iter::from_fn(|| self.socket.accept().ok()).map(|(stream, _)| stream);
         for connection in std::mem::take(&mut self.arriving).into_iter().chain(fresh) {
-            match Receiver::from_connection(&connection) {
-                Ok(receiver) => arrived.push(receiver),
+            match receive(&connection) {
+                Ok(arrival) => arrived.push(arrival),
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
                     self.arriving.push(connection);
                 }
@@ -57,6 +59,40 @@ impl Listener {
         }
         arrived
     }
+}
+
+pub enum Arrival {
+    Events(Receiver),
+    /// They come after their process's events.
+    Totals(SharedTotals),
+}
+
+pub struct SharedTotals(Mapping);
+
+impl SharedTotals {
+    pub fn view(&self) -> Totals<'_> {
+        Totals(&self.0)
+    }
+}
+
+fn receive(connection: &UnixStream) -> io::Result<(u32, Arrival)> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    let flags = RecvFlags::DONTWAIT | RecvFlags::CMSG_CLOEXEC;
+    let mut content = [0];
+    net::recvmsg(connection, &mut [IoSliceMut::new(&mut content)], &mut control, flags)?;
+    let memory = control.drain().find_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
+        _ => None,
+    });
+    let memory = memory.ok_or(io::ErrorKind::InvalidData)?;
+    let arrival = if content == [TOTALS] {
+        Arrival::Totals(SharedTotals(Mapping::received(memory, totals::WORDS)?))
+    } else {
+        let segment = Segment(Mapping::received(memory, segment::WORDS)?);
+        Arrival::Events(Receiver { segment, cursors: Vec::new(), unreadable: 0 })
+    };
+    Ok((net::sockopt::socket_peercred(connection)?.pid.as_raw_nonzero().get() as u32, arrival))
 }
 
 /// Events that never reached the collector.
@@ -69,7 +105,6 @@ pub struct Losses {
 
 /// One process's events.
 pub struct Receiver {
-    pid: u32,
     segment: Segment,
     /// How far each chunk has been read.
     cursors: Vec<Cursor>,
@@ -93,27 +128,6 @@ struct Unread {
 }
 
 impl Receiver {
-    fn from_connection(connection: &UnixStream) -> io::Result<Self> {
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-        let mut control = RecvAncillaryBuffer::new(&mut space);
-        let flags = RecvFlags::DONTWAIT | RecvFlags::CMSG_CLOEXEC;
-        net::recvmsg(connection, &mut [IoSliceMut::new(&mut [0])], &mut control, flags)?;
-        let memory = control.drain().find_map(|message| match message {
-            RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
-            _ => None,
-        });
-        Ok(Self {
-            pid: net::sockopt::socket_peercred(connection)?.pid.as_raw_nonzero().get() as u32,
-            segment: Segment::open(memory.ok_or(io::ErrorKind::InvalidData)?)?,
-            cursors: Vec::new(),
-            unreadable: 0,
-        })
-    }
-
-    pub fn pid(&self) -> u32 {
-        self.pid
-    }
-
     pub fn losses(&self) -> Losses {
         let from_journal = self.segment.dropped(true).load(Relaxed).saturating_add(self.unreadable);
         let events = self.segment.dropped(false).load(Relaxed).saturating_add(from_journal);

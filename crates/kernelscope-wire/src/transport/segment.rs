@@ -9,15 +9,8 @@
 //! has changed: odd for the journal entry that leads to the next epoch, even for ordinary events.
 //! Reading in the order of the marks therefore puts every cause before its effects.
 
-use std::io;
-use std::os::fd::{AsFd, OwnedFd};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-
-use rustix::fs::{
-    MemfdFlags, SealFlags, fcntl_add_seals, fcntl_get_seals, ftruncate, memfd_create,
-};
-use rustix::process::{Resource, getrlimit};
 
 use super::mapping::Mapping;
 
@@ -35,39 +28,20 @@ const DROPPED: usize = 32;
 const DROPPED_FROM_JOURNAL: usize = 33;
 const TAKEN: usize = 64;
 const HEADER_WORDS: usize = 512;
-const WORDS: usize = HEADER_WORDS + CHUNKS * CHUNK_WORDS;
+pub const WORDS: usize = HEADER_WORDS + CHUNKS * CHUNK_WORDS;
 
 /// Set in a chunk's length once its writer has left it.
 pub const CLOSED: u64 = 1 << 63;
 /// The low byte of a mark; the rest is its value. No event has this kind.
 pub const MARK: u8 = 0xff;
 
-pub struct Segment(Mapping);
+/// Of [`WORDS`] words.
+pub struct Segment(pub Mapping);
 
 #[derive(Clone, Copy)]
 pub struct Chunk<'a>(&'a [AtomicU64; CHUNK_WORDS]);
 
 impl Segment {
-    /// Anonymous memory, because a file on a small or full mount faults when it is touched.
-    pub fn create() -> io::Result<(Self, OwnedFd)> {
-        let bytes = WORDS as u64 * 8;
-        // Passing this limit would raise SIGXFSZ in the program.
-        if getrlimit(Resource::Fsize).current.is_some_and(|limit| limit < bytes) {
-            return Err(io::Error::other("the file size limit (ulimit -f) is below 33 MiB"));
-        }
-        let file = memfd_create("kernelscope", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
-        ftruncate(&file, bytes)?;
-        fcntl_add_seals(&file, SealFlags::SHRINK)?;
-        Ok((Self::open(&file)?, file))
-    }
-
-    pub fn open(file: impl AsFd) -> io::Result<Self> {
-        if !fcntl_get_seals(&file)?.contains(SealFlags::SHRINK) {
-            return Err(io::Error::other("shared memory could shrink while it is read"));
-        }
-        Mapping::new(file, WORDS).map(Self)
-    }
-
     #[inline]
     pub fn epoch(&self) -> &AtomicU64 {
         &self.0[EPOCH]

@@ -4,17 +4,18 @@ use std::fs::File;
 use std::io::{self, IoSlice};
 use std::mem::MaybeUninit;
 use std::os::fd::AsFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed, Release};
 use std::sync::{Mutex, PoisonError};
 
 use rustix::net::{self, SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketFlags};
 
-use super::mapping::claim_ahead;
+use super::mapping::{Mapping, claim_ahead};
 use super::segment::{BODY_WORDS, CHUNKS, CLOSED, Chunk, MARK, RESERVED_CHUNKS, Segment};
-use super::{Bell, Clock, socket_path};
-use crate::Event;
+use super::{Bell, EVENTS, TOTALS, segment, socket_path};
+use crate::totals::{self, Header, Totals};
+use crate::{Clock, Event};
 
 /// Waking the collector is a system call, so it is done once in this many chunks.
 const CHUNKS_PER_RING: u64 = 32;
@@ -25,6 +26,7 @@ const LINES_AHEAD: usize = 12;
 pub struct Sender {
     link: &'static Link,
     journal: Mutex<Stream>,
+    directory: PathBuf,
 }
 
 struct Link {
@@ -35,10 +37,25 @@ struct Link {
 impl Sender {
     pub fn connect(directory: &Path) -> io::Result<Self> {
         let bell = Bell::open(directory)?;
-        let segment = hand_over_segment(directory).inspect_err(|_| bell.count_unattached())?;
+        let memory = hand_over(directory, EVENTS, segment::WORDS);
+        let segment = Segment(memory.inspect_err(|_| bell.count_unattached())?);
         bell.ring();
         let link = Box::leak(Box::new(Link { segment, bell }));
-        Ok(Self { link, journal: Mutex::new(Stream::new(link, Stream::JOURNAL)) })
+        Ok(Self {
+            link,
+            journal: Mutex::new(Stream::new(link, Stream::JOURNAL)),
+            directory: directory.into(),
+        })
+    }
+
+    /// New totals that the collector reads too.
+    pub fn share_totals(&self) -> io::Result<Totals<'static>> {
+        let memory = hand_over(&self.directory, TOTALS, totals::WORDS)?;
+        let totals = Totals(Box::leak(Box::new(memory)));
+        totals
+            .header(Header::UsesCounterClock)
+            .store((self.clock() == Clock::Counter).into(), Relaxed);
+        Ok(totals)
     }
 
     pub fn clock(&self) -> Clock {
@@ -61,8 +78,8 @@ impl Sender {
     }
 }
 
-fn hand_over_segment(directory: &Path) -> io::Result<Segment> {
-    let (segment, memory) = Segment::create()?;
+fn hand_over(directory: &Path, content: u8, words: usize) -> io::Result<Mapping> {
+    let (mapping, memory) = Mapping::create(words)?;
     let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
     let socket = net::socket_with(net::AddressFamily::UNIX, net::SocketType::STREAM, flags, None)?;
     let directory = File::open(directory)?;
@@ -71,8 +88,8 @@ fn hand_over_segment(directory: &Path) -> io::Result<Segment> {
     let mut control = SendAncillaryBuffer::new(&mut space);
     let descriptors = [memory.as_fd()];
     control.push(SendAncillaryMessage::ScmRights(&descriptors));
-    net::sendmsg(&socket, &[IoSlice::new(&[0])], &mut control, SendFlags::NOSIGNAL)?;
-    Ok(segment)
+    net::sendmsg(&socket, &[IoSlice::new(&[content])], &mut control, SendFlags::NOSIGNAL)?;
+    Ok(mapping)
 }
 
 /// One thread's events, in order. Each is visible to the collector as soon as it is sent.

@@ -4,11 +4,13 @@ use kernelscope_wire::Role;
 
 use super::events::{let_go_if, marker};
 use crate::opencl::call::{Call, Outcome};
+use crate::opencl::callbacks::{self, ObjectCallback};
 use crate::opencl::door::hooks;
+use crate::opencl::enqueue::Enqueue;
 use crate::opencl::ffi::*;
-use crate::opencl::memory::Side;
+use crate::opencl::memory::{Released, Side};
 use crate::opencl::pending::Reach;
-use crate::opencl::queue::Enqueue;
+use crate::recorder::Recorder;
 
 hooks! {
     14 clCreateBuffer(context: Handle, flags: u64, size: usize, host: Opaque, status: Opaque) -> Handle
@@ -42,7 +44,12 @@ hooks! {
     17 clRetainMemObject(memory: Handle) -> Status
         = |call, real()| call.then(real, |recorder, _| recorder.process.opencl.memory.retain(memory));
     18 clReleaseMemObject(memory: Handle) -> Status
-        = |call, real()| free(call, || call.process().opencl.memory.release(memory, call.process()), real);
+        = |call, real()| free(call, |recorder| release(recorder, memory), real);
+    83 clSetMemObjectDestructorCallback(memory: Handle, callback: Option<ObjectCallback>, data: Opaque) -> Status
+        = |call, real(callback, data)| call.then(
+            || callbacks::wrap_destructor(callback, data, real),
+            |recorder, _| recorder.process.opencl.memory.note_destructor(),
+        );
     20 clGetMemObjectInfo(memory: Handle, name: u32, room: usize, value: Opaque, size: Opaque) -> Status
         = |call, real()| let_go_if(name == MEM_REFERENCE_COUNT, call, real);
 
@@ -104,12 +111,26 @@ fn allocate(call: &Call, size: usize, side: Side, real: impl FnOnce() -> usize) 
     })
 }
 
+fn release(recorder: &mut Recorder, handle: Handle) -> bool {
+    let memory = &recorder.process.opencl.memory;
+    let released = memory.release(handle, recorder.process);
+    // On some drivers an event keeps its buffers alive.
+    if released != Released::NotYet && memory.has_destructors() {
+        recorder.let_go_when_ended();
+    }
+    released == Released::Allocation
+}
+
 /// `forget` notes the free, and says whether it ends an allocation.
-fn free<R: Outcome>(call: &Call, forget: impl FnOnce() -> bool, real: impl FnOnce() -> R) -> R {
-    let role = if call.note(|_| forget()) == Some(true) { Role::Free } else { Role::Other };
+fn free<R: Outcome>(
+    call: &Call,
+    forget: impl FnOnce(&mut Recorder) -> bool,
+    real: impl FnOnce() -> R,
+) -> R {
+    let role = if call.note(forget) == Some(true) { Role::Free } else { Role::Other };
     call.timed(role, real, |_, _| {})
 }
 
 fn free_address<R: Outcome>(call: &Call, address: usize, real: impl FnOnce() -> R) -> R {
-    free(call, || call.process().opencl.memory.free(address, call.process()), real)
+    free(call, |_| call.process().opencl.memory.free(address, call.process()), real)
 }

@@ -10,9 +10,9 @@ use super::kernels::launch_named;
 use crate::lock;
 use crate::opencl::call::Call;
 use crate::opencl::door::hooks;
+use crate::opencl::enqueue::Enqueue;
 use crate::opencl::ffi::*;
 use crate::opencl::pending::Work;
-use crate::opencl::queue::Enqueue;
 
 hooks! {
     165 clCreateCommandBufferKHR(count: u32, queues: In<Handle>, list: Opaque, status: Opaque) -> Handle
@@ -20,16 +20,16 @@ hooks! {
             lock(&recorder.process.opencl.command_buffers).insert(buffer, queues.slice(count as usize).to_vec());
         });
     151 clEnqueueCommandBufferKHR(
-        count: u32, queues: In<Handle>, buffer: Handle, waits: u32, wait_list: In<Handle>, event: Out<Handle>,
+        count: u32, queues: In<Handle>, buffer: Handle, waits: u32, wait_list: Opaque, event: Out<Handle>,
     ) -> Status = |call, real(event)|
-        launch(call, queues.slice(count as usize), buffer, wait_list.slice(waits as usize), event, real);
+        launch(call, queues.slice(count as usize), buffer, waits, event, real);
 }
 
 fn launch(
     call: &Call,
     queues: &[Handle],
     buffer: Handle,
-    wait_list: &[Handle],
+    waits: u32,
     event: Out<Handle>,
     real: impl FnOnce(Out<Handle>) -> Status,
 ) -> Status {
@@ -37,10 +37,11 @@ fn launch(
     let recorded_for = lock(&objects.command_buffers).get(&buffer).cloned().unwrap_or_default();
     let queues = if queues.is_empty() { &recorded_for } else { queues };
     let queue = queues.first().copied().unwrap_or_default();
-    // Elsewhere a marker does not end when the buffer's work can begin.
-    let can_mark = queues.len() == 1 && objects.queues.get(queue).is_some_and(|q| q.is_in_order);
-    let mut marker =
-        call.note(|_| call.driver.marker(can_mark.then_some(queue)?, wait_list)).flatten();
+    // Elsewhere a marker does not end when the buffer's work can begin. Nor can it share a wait
+    // list: if the driver then refused the buffer, it would be left blocking the queue.
+    let can_mark =
+        waits == 0 && queues.len() == 1 && objects.queues.get(queue).is_some_and(|q| q.is_in_order);
+    let mut marker = call.note(|_| call.driver.marker(can_mark.then_some(queue)?)).flatten();
     let enqueue = Enqueue { queue, blocking: false, waits_for_events: true, event };
     let status = launch_named(call, enqueue, "(command buffer)", real, |recorder, site, at| {
         recorder.stream.send(Event::Launch { site, at, memory: None });

@@ -8,9 +8,9 @@ use crate::opencl::call::Call;
 use crate::opencl::callbacks;
 use crate::opencl::door::hooks;
 use crate::opencl::driver::EventCallback;
+use crate::opencl::enqueue::Enqueue;
 use crate::opencl::ffi::*;
 use crate::opencl::pending::{Reach, Work};
-use crate::opencl::queue::Enqueue;
 
 hooks! {
     41 clWaitForEvents(count: u32, events: In<Handle>) -> Status
@@ -50,7 +50,7 @@ pub fn marker(call: &Call, enqueue: Enqueue, real: impl FnOnce(Out<Handle>) -> S
 /// this, it lets go of those that have ended.
 pub fn let_go_if(would_show: bool, call: &Call, real: impl FnOnce() -> Status) -> Status {
     if would_show {
-        call.note(|recorder| recorder.sweep(Reach::All));
+        call.note(|recorder| recorder.sweep(Reach::Oldest));
     }
     call.plain(real)
 }

@@ -6,11 +6,11 @@ use super::events::let_go_if;
 use crate::opencl::call::Call;
 use crate::opencl::device::Device;
 use crate::opencl::door::hooks;
+use crate::opencl::enqueue::Enqueue;
 use crate::opencl::ffi::*;
-use crate::opencl::kernel::{Kernel, Shape};
+use crate::opencl::kernel::{Kernel, Shape, local_size};
 use crate::opencl::memory::{address_key, handle_key};
 use crate::opencl::pending::Work;
-use crate::opencl::queue::Enqueue;
 use crate::recorder::Recorder;
 
 hooks! {
@@ -34,8 +34,12 @@ hooks! {
 
     38 clSetKernelArg(kernel: Handle, index: u32, size: usize, value: In<u8>) -> Status
         = |call, real()| call.counted(real, |recorder| {
-            let handle = (size == size_of::<Handle>()).then(|| value.read_as(0)).flatten();
-            recorder.set_argument(kernel, index, handle.map_or(0, handle_key));
+            let argument = match size {
+                _ if value.is_null() => local_size(size),
+                8 => value.read_as(0).map_or(0, handle_key),
+                _ => 0,
+            };
+            recorder.set_argument(kernel, index, argument);
         });
     134 clSetKernelArgSVMPointer(kernel: Handle, index: u32, address: usize) -> Status
         = |call, real()| call.counted(real, |recorder| recorder.set_argument(kernel, index, address_key(address)));

@@ -8,9 +8,6 @@ hooks! {
     1 clGetPlatformInfo(platform: Handle, name: u32, room: usize, value: Opaque, size: Opaque) -> Status = |call, real()| call.plain(real);
     2 clGetDeviceIDs(platform: Handle, kind: u64, room: u32, devices: Opaque, count: Opaque) -> Status = |call, real()| call.plain(real);
     3 clGetDeviceInfo(device: Handle, name: u32, room: usize, value: Opaque, size: Opaque) -> Status = |call, real()| call.plain(real);
-    4 clCreateContext(properties: Opaque, count: u32, devices: Opaque, callback: Opaque, data: Opaque, status: Opaque) -> Handle = |call, real()| call.plain(real);
-    5 clCreateContextFromType(properties: Opaque, kind: u64, callback: Opaque, data: Opaque, status: Opaque) -> Handle = |call, real()| call.plain(real);
-    6 clRetainContext(context: Handle) -> Status = |call, real()| call.plain(real);
     19 clGetSupportedImageFormats(context: Handle, flags: u64, kind: u32, room: u32, formats: Opaque, count: Opaque) -> Status = |call, real()| call.plain(real);
     21 clGetImageInfo(image: Handle, name: u32, room: usize, value: Opaque, size: Opaque) -> Status = |call, real()| call.plain(real);
     22 clCreateSampler(context: Handle, normalized: u32, addressing: u32, filter: u32, status: Opaque) -> Handle = |call, real()| call.plain(real);
@@ -21,7 +18,6 @@ hooks! {
     40 clGetKernelWorkGroupInfo(kernel: Handle, device: Handle, name: u32, room: usize, value: Opaque, size: Opaque) -> Status = |call, real()| call.plain(real);
     46 clFlush(queue: Handle) -> Status = |call, real()| call.plain(real);
     64 clEnqueueBarrier(queue: Handle) -> Status = |call, real()| call.plain(real);
-    83 clSetMemObjectDestructorCallback(memory: Handle, callback: Opaque, data: Opaque) -> Status = |call, real()| call.plain(real);
     84 clCreateUserEvent(context: Handle, status: Opaque) -> Handle = |call, real()| call.plain(real);
     85 clSetUserEventStatus(event: Handle, status: i32) -> Status = |call, real()| call.plain(real);
     93 clCreateSubDevices(device: Handle, properties: Opaque, room: u32, devices: Opaque, count: Opaque) -> Status = |call, real()| call.plain(real);

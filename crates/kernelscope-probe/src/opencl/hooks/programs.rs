@@ -7,7 +7,7 @@ use kernelscope_wire::{BuildStep, Event, Role};
 use super::events::let_go_if;
 use crate::opencl::builds::{Build, Program};
 use crate::opencl::call::{Call, Returned};
-use crate::opencl::callbacks::{self, BuildCallback};
+use crate::opencl::callbacks::{self, ObjectCallback};
 use crate::opencl::door::hooks;
 use crate::opencl::ffi::*;
 
@@ -33,14 +33,14 @@ hooks! {
         };
 
     30 clBuildProgram(
-        program: Handle, count: u32, devices: Opaque, options: In<u8>, callback: Option<BuildCallback>, data: Opaque,
+        program: Handle, count: u32, devices: Opaque, options: In<u8>, callback: Option<ObjectCallback>, data: Opaque,
     ) -> Status = |call, real(callback, data)| {
         let begin = || Build::of(program, &[], options.c_string(), call.driver, call.process());
         build(call, begin, callback, data, |callback, data| (program, real(callback, data))).1
     };
     98 clCompileProgram(
         program: Handle, count: u32, devices: Opaque, options: In<u8>, header_count: u32, headers: In<Handle>,
-        header_names: Opaque, callback: Option<BuildCallback>, data: Opaque,
+        header_names: Opaque, callback: Option<ObjectCallback>, data: Opaque,
     ) -> Status = |call, real(callback, data)| {
         let headers = headers.slice(header_count as usize);
         let begin = || Build::of(program, headers, options.c_string(), call.driver, call.process());
@@ -48,7 +48,7 @@ hooks! {
     };
     99 clLinkProgram(
         context: Handle, count: u32, devices: Opaque, options: Opaque, input_count: u32, inputs: In<Handle>,
-        callback: Option<BuildCallback>, data: Opaque, status: Out<Status>,
+        callback: Option<ObjectCallback>, data: Opaque, status: Out<Status>,
     ) -> Handle = |call, real(callback, data, status)| {
         let begin = || Some(Build::link(inputs.slice(input_count as usize), call.driver, call.process()));
         build(call, begin, callback, data, |callback, data| status.or_own(|status| real(callback, data, status), |_| true)).0
@@ -108,9 +108,9 @@ fn fetch_binaries(call: &Call, handle: Handle, real: impl FnOnce() -> Status) ->
 fn build(
     call: &Call,
     begin: impl FnOnce() -> Option<Build>,
-    callback: Option<BuildCallback>,
+    callback: Option<ObjectCallback>,
     data: Opaque,
-    real: impl FnOnce(Option<BuildCallback>, Opaque) -> (Handle, Status),
+    real: impl FnOnce(Option<ObjectCallback>, Opaque) -> (Handle, Status),
 ) -> (Handle, Status) {
     let build = call.note(|_| begin()).flatten().map(Arc::new);
     let (callback, data) = match (&build, callback) {

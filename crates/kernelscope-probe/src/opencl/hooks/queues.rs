@@ -29,8 +29,14 @@ hooks! {
         = |call, real(flags)| set_property(call, queue, flags, enable != 0, before, real);
     47 clFinish(queue: Handle) -> Status
         = |call, real()| finish(call, queue, real);
+    4 clCreateContext(list: Opaque, count: u32, devices: Opaque, callback: Opaque, data: Opaque, status: Opaque) -> Handle
+        = |call, real()| call.then(real, |recorder, context| _ = recorder.process.opencl.contexts.insert(context, ()));
+    5 clCreateContextFromType(list: Opaque, kind: u64, callback: Opaque, data: Opaque, status: Opaque) -> Handle
+        = |call, real()| call.then(real, |recorder, context| _ = recorder.process.opencl.contexts.insert(context, ()));
+    6 clRetainContext(context: Handle) -> Status
+        = |call, real()| call.then(real, |recorder, _| recorder.process.opencl.contexts.retain(context));
     7 clReleaseContext(context: Handle) -> Status
-        = |call, real()| let_go_if(true, call, real);
+        = |call, real()| let_go_if(call.process().opencl.contexts.release(context).is_some(), call, real);
     8 clGetContextInfo(context: Handle, name: u32, room: usize, value: Opaque, size: Opaque) -> Status
         = |call, real()| let_go_if(name == CONTEXT_REFERENCE_COUNT, call, real);
 }
@@ -85,7 +91,7 @@ fn release(call: &Call, handle: Handle, real: impl FnOnce() -> Status) -> Status
     });
     call.then(real, |recorder, _| {
         if let Some(queue) = released.flatten() {
-            queue.wind_down(&mut recorder.stream);
+            queue.let_go_when_ended(&mut recorder.stream);
             recorder.sweep(Reach::InPassing);
         }
     })

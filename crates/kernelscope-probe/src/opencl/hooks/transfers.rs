@@ -7,9 +7,9 @@ use super::events::marker;
 use crate::opencl::call::{Call, Outcome};
 use crate::opencl::door::hooks;
 use crate::opencl::driver::Query;
+use crate::opencl::enqueue::Enqueue;
 use crate::opencl::ffi::*;
 use crate::opencl::pending::Work;
-use crate::opencl::queue::Enqueue;
 
 /// How much a command moves.
 #[derive(Clone, Copy)]
@@ -188,6 +188,9 @@ fn transfer<R: Outcome>(
             recorder.stream.send(Event::TransferIssued {});
             Some(Work::Transfer { kind, bytes: bytes().map(|bytes| bytes as u64) })
         },
-        |_, _| {},
+        |recorder, _| {
+            recorder.stream.send(Event::TransferIssued {});
+            recorder.stream.send(Event::TransferFailed {});
+        },
     )
 }

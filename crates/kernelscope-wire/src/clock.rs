@@ -1,9 +1,5 @@
 //! The host clock that all processes of a run share.
 
-use rustix::time::{ClockId, clock_gettime};
-
-use crate::TickScale;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Clock {
     Monotonic,
@@ -16,7 +12,7 @@ impl Clock {
     pub fn best() -> Self {
         let source = "/sys/devices/system/clocksource/clocksource0/current_clocksource";
         let trusted = std::fs::read_to_string(source).is_ok_and(|name| name.trim() == "tsc");
-        if cfg!(target_arch = "x86_64") && trusted { Self::Counter } else { Self::Monotonic }
+        Self::from(cfg!(target_arch = "x86_64") && trusted)
     }
 
     #[inline(always)]
@@ -31,10 +27,30 @@ impl Clock {
     }
 }
 
+impl From<bool> for Clock {
+    fn from(uses_counter: bool) -> Self {
+        if uses_counter { Self::Counter } else { Self::Monotonic }
+    }
+}
+
+/// `Instant` reads the same clock, but cannot be compared between processes.
+#[cfg(target_os = "linux")]
+#[allow(unsafe_code)]
 #[inline(never)]
 fn monotonic_ns() -> u64 {
-    let time = clock_gettime(ClockId::Monotonic);
+    // SAFETY: all zeroes is a valid `timespec`, and the call only writes to it.
+    let time = unsafe {
+        let mut time = std::mem::zeroed();
+        libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time);
+        time
+    };
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+#[cfg(not(target_os = "linux"))]
+fn monotonic_ns() -> u64 {
+    static ORIGIN: std::sync::OnceLock<std::time::Instant> = std::sync::OnceLock::new();
+    ORIGIN.get_or_init(std::time::Instant::now).elapsed().as_nanos() as u64
 }
 
 /// Measures a clock's rate over the run so far, so that start-up need not pause to do it.
@@ -65,7 +81,44 @@ impl Calibration {
     }
 
     pub fn scale(&self) -> TickScale {
+        if self.clock == Clock::Monotonic {
+            return TickScale::NANOSECONDS.starting_at(self.ns);
+        }
         let now = Self::start(self.clock);
         TickScale::new(self.ticks, now.ticks.saturating_sub(self.ticks), now.ns - self.ns)
+    }
+}
+
+/// Turns the host clock's raw ticks into nanoseconds since the run began.
+#[derive(Clone, Copy, Debug)]
+pub struct TickScale {
+    origin: u64,
+    /// Fixed point, with 32 fractional bits.
+    ns_per_tick: u64,
+}
+
+impl TickScale {
+    /// Ticks that already are nanoseconds since the run began.
+    pub const NANOSECONDS: Self = Self { origin: 0, ns_per_tick: 1 << 32 };
+
+    /// The scale of a clock that read `origin` when the run began, and since then has advanced
+    /// by `ticks` in `nanoseconds`.
+    fn new(origin: u64, ticks: u64, nanoseconds: u64) -> Self {
+        let ns_per_tick = (u128::from(nanoseconds) << 32) / u128::from(ticks.max(1));
+        Self { origin, ns_per_tick: ns_per_tick as u64 }
+    }
+
+    pub fn starting_at(self, origin: u64) -> Self {
+        Self { origin, ..self }
+    }
+
+    #[inline]
+    pub fn duration_ns(self, ticks: u64) -> u64 {
+        ((u128::from(ticks) * u128::from(self.ns_per_tick)) >> 32) as u64
+    }
+
+    #[inline]
+    pub fn instant_ns(self, reading: u64) -> u64 {
+        self.duration_ns(reading.saturating_sub(self.origin))
     }
 }

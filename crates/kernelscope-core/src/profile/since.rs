@@ -1,0 +1,78 @@
+//! What a program's own profile has gained since an earlier one.
+//!
+//! Counts, sums and histograms subtract exactly. An extreme that has not moved says nothing about
+//! the time in between, and becomes unknown.
+
+use std::collections::BTreeMap;
+
+use super::*;
+
+fn each_pair<K: Ord, V>(
+    later: &mut BTreeMap<K, V>,
+    earlier: &BTreeMap<K, V>,
+    keep: impl Fn(&mut V, &V) -> bool,
+) {
+    later.retain(|key, later| earlier.get(key).is_none_or(|earlier| keep(later, earlier)));
+}
+
+fn take(later: &mut u64, earlier: u64) {
+    *later = later.saturating_sub(earlier);
+}
+
+impl Profile {
+    /// All of this profile, unless `earlier` is an earlier moment of the same recording.
+    pub(crate) fn since(&self, earlier: &Self) -> Self {
+        let mut part = self.clone();
+        let ([run], [before]) = (&mut part.runs[..], &earlier.runs[..]) else { return part };
+        if run.identity() != before.identity() {
+            return part;
+        }
+        run.started_at = before.time_at(before.duration_ns);
+        take(&mut run.duration_ns, before.duration_ns);
+        take(&mut part.lost.dropped, earlier.lost.dropped);
+        take(&mut part.lost.names_over_limit, earlier.lost.names_over_limit);
+        part.scopes.pair_with(&earlier.scopes, scope);
+        part.scopes = part.scopes.pruned();
+        each_pair(&mut part.host.operations, &earlier.host.operations, operation);
+        each_pair(&mut part.devices, &earlier.devices, |later, earlier| {
+            each_pair(&mut later.transfers, &earlier.transfers, operation);
+            each_pair(&mut later.kernels, &earlier.kernels, kernel);
+            !later.transfers.is_empty() || !later.kernels.is_empty()
+        });
+        part
+    }
+}
+
+fn scope(later: &mut ScopeTotals, earlier: &ScopeTotals) {
+    later.durations = later.durations.since(&earlier.durations);
+    take(&mut later.self_ns, earlier.self_ns);
+    take(&mut later.away_ns, earlier.away_ns);
+    take(&mut later.device_ns, earlier.device_ns);
+    take(&mut later.reported_ns, earlier.reported_ns);
+    take(&mut later.heap_allocations.count, earlier.heap_allocations.count);
+    take(&mut later.heap_allocations.bytes, earlier.heap_allocations.bytes);
+    take(&mut later.unmatched_frees, earlier.unmatched_frees);
+    if later.heap_peak == earlier.heap_peak && later.heap_peak != Peak::default() {
+        later.heap_peak = Peak(None);
+    }
+}
+
+fn operation(later: &mut OperationTotals, earlier: &OperationTotals) -> bool {
+    later.durations = later.durations.since(&earlier.durations);
+    later.bytes.0 =
+        later.bytes.0.zip(earlier.bytes.0).and_then(|(all, before)| all.checked_sub(before));
+    later.durations.count() > 0
+}
+
+fn kernel(later: &mut KernelTotals, earlier: &KernelTotals) -> bool {
+    take(&mut later.failed, earlier.failed);
+    later.first.take_if(|_| earlier.first.is_some());
+    later.memory = later.memory.since(&earlier.memory);
+    later.memory_sampled.take_if(|_| earlier.memory_sampled.is_some());
+    each_pair(&mut later.variants.0, &earlier.variants.0, |later, earlier| {
+        later.warm_ups = later.warm_ups.since(&earlier.warm_ups);
+        later.steady = later.steady.since(&earlier.steady);
+        later.warm_ups.count() > 0 || later.steady.count() > 0
+    });
+    later.failed > 0 || !later.variants.0.is_empty()
+}

@@ -1,0 +1,89 @@
+//! Kernels and operations, whoever timed them.
+
+use kernelscope_wire::totals::{Counter, Subject, Writer};
+
+use crate::Name;
+use crate::stack::Stack;
+use crate::thread::with_stack;
+
+pub struct Execution<'a> {
+    pub device: Name<'a>,
+    pub kernel: Name<'a>,
+    /// `None` if it failed.
+    pub duration_ns: Option<u64>,
+    /// In the store's nanoseconds; `None` for work that the program timed itself.
+    pub launched_at: Option<u64>,
+    /// What the figure is based on, and the bytes that it used.
+    pub memory: Option<(&'static str, u64)>,
+}
+
+#[inline(always)]
+pub fn record_execution(execution: Execution) {
+    with_stack(
+        None,
+        #[inline(always)]
+        |stack| {
+            let Stack { store, branches, .. } = stack;
+            let at = execution.launched_at.unwrap_or_else(|| store.now_ns());
+            let device = branches.device(store, execution.device)?;
+            let kernel = branches.child(store, device, Subject::Kernel, execution.kernel)?;
+            let note_time = |series: Writer| {
+                if series.get(Counter::FirstAt) == 0 {
+                    series.add(Counter::FirstAt, at);
+                }
+                series.raise(Counter::LastAt, at);
+            };
+            store.totals().series(kernel.series)?.update(|series| {
+                note_time(series);
+                match execution.duration_ns {
+                    None => series.add(Counter::Failures, 1),
+                    Some(ns) if series.get(Counter::WarmUpAt) != 0 => series.record(ns),
+                    Some(ns) => {
+                        series.add(Counter::WarmUpAt, at);
+                        series.add(Counter::WarmUpNs, ns);
+                    }
+                }
+            });
+            if let Some((basis, bytes)) = execution.memory {
+                let memory =
+                    branches.child(store, kernel.path, Subject::Memory, Name::Fixed(basis))?;
+                store.totals().series(memory.series)?.update(|series| {
+                    note_time(series);
+                    series.record(bytes);
+                });
+            }
+            let counter = if execution.launched_at.is_some() {
+                Counter::DeviceNs
+            } else {
+                Counter::ReportedNs
+            };
+            add_to_scope(stack, counter, execution.duration_ns?)
+        },
+    );
+}
+
+pub fn record_operation(
+    device: Name,
+    kind: &'static str,
+    is_device_time: bool,
+    ns: u64,
+    bytes: Option<u64>,
+) {
+    with_stack(None, |stack| {
+        let device = stack.branches.device(&stack.store, device)?;
+        let operation =
+            stack.branches.child(&stack.store, device, Subject::Operation, Name::Fixed(kind))?;
+        stack.series(operation)?.update(|series| {
+            series.add(Counter::Bytes, bytes.unwrap_or(0));
+            series.add(Counter::Unsized, bytes.is_none().into());
+            series.record(ns);
+        });
+        add_to_scope(stack, Counter::ReportedNs, is_device_time.then_some(ns)?)
+    });
+}
+
+#[inline(always)]
+fn add_to_scope(stack: &Stack, counter: Counter, ns: u64) -> Option<()> {
+    stack.series(stack.frames.last()?.branch)?.update(|series| series.add(counter, ns));
+    Some(())
+}

@@ -1,0 +1,135 @@
+//! `#[kernel]`, against the same functions without it.
+#![forbid(unsafe_code)]
+#![deny(warnings)]
+
+use std::hint::black_box;
+
+use kernelscope::{TrackingAllocator, UsageBasis, isolated, kernel};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use rayon::prelude::*;
+
+#[global_allocator]
+static ALLOC: TrackingAllocator = TrackingAllocator::system();
+
+#[inline(always)]
+fn arithmetic(x: f32, y: f32) -> f32 {
+    (x * y + 0.1).mul_add(x, y) / (x.abs() + 1.0).sqrt() + y.floor()
+}
+
+#[kernel]
+fn blend(x: &[f32], y: &mut [f32]) -> f32 {
+    y.iter_mut().zip(x).for_each(|(y, x)| *y = arithmetic(*x, *y));
+    y.iter().sum()
+}
+
+#[kernel]
+fn blend_in_parallel(x: &[f32], y: &mut [f32]) {
+    y.par_chunks_mut(50).zip(x.par_chunks(50)).for_each(|(y, x)| {
+        for (y, x) in y.iter_mut().zip(x) {
+            *y = arithmetic(*x, *y);
+        }
+    });
+}
+
+#[kernel(name = "odd")]
+fn odd_signature<'a, T: Copy, const N: usize>(
+    (first, _): (usize, u8),
+    mut values: &'a mut [T; N],
+    change: impl Fn(T) -> T,
+    _: Vec<u16>,
+) -> &'a mut T {
+    values = black_box(values);
+    values[first] = change(values[first]);
+    &mut values[first]
+}
+
+type Checked = std::io::Result<usize>;
+
+#[kernel]
+fn fallible(a: &[u64], b: &[u64], scratch_bytes: usize) -> Checked {
+    drop(black_box(vec![0u8; scratch_bytes]));
+    match a.len() {
+        0 => Err(std::io::ErrorKind::InvalidInput)?,
+        1 => std::panic::resume_unwind(Box::new(())),
+        _ => Ok(b.len()),
+    }
+}
+
+#[test]
+fn errors_and_panics_are_failures_and_part_of_no_time() {
+    let ((), report) = isolated(|| {
+        assert!(fallible(&[1, 2], &[], 0).is_ok() && fallible(&[], &[], 0).is_err());
+        assert!(std::panic::catch_unwind(|| fallible(&[1], &[], 0)).is_err());
+    });
+    let kernel = report.kernel("fallible").unwrap();
+    assert_eq!(
+        (kernel.execution_count(), kernel.failed_executions, kernel.timing.count),
+        (3, 2, 1)
+    );
+    assert_eq!(
+        (&*kernel.device, kernel.first_execution_ms),
+        ("CPU", kernel.total_execution_time_ms)
+    );
+    assert!(kernel.last_execution_time >= report.run.started_at);
+}
+
+#[test]
+fn memory_is_the_union_of_the_slices_plus_the_heap_held() {
+    let data = [0; 100];
+    let ((), report) = isolated(|| {
+        fallible(&data[..60], &data[40..], 0).unwrap();
+        fallible(&data[..10], &data[90..], 1000).unwrap();
+        *odd_signature((1, 0), &mut [1u32; 4], |x| x + 1, vec![0; 3]) += 1;
+    });
+    let memory = report.kernel_memory("fallible").unwrap();
+    assert_eq!((memory.minimum_memory_usage, memory.peak_memory_usage), (Some(800), Some(1160)));
+    assert_eq!(memory.usage_basis, UsageBasis::ArgumentsAndHeap);
+    assert_eq!(report.kernel_memory("odd").unwrap().peak_memory_usage, Some(22));
+}
+
+/// The disassembly is the independent witness of what was compiled.
+#[test]
+#[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+fn the_body_and_its_looping_closures_exist_for_each_instruction_set() {
+    let mut objdump = std::process::Command::new("objdump");
+    let listing =
+        objdump.args(["-d", "-C", "--no-show-raw-insn"]).arg(std::env::current_exe().unwrap());
+    let listing =
+        String::from_utf8(listing.output().expect("objdump is missing: run scripts/test").stdout)
+            .unwrap();
+    for (kernel, part) in [("::blend::", ""), ("::blend_in_parallel::", "closure")] {
+        for (version, register) in [("avx512", "%zmm"), ("avx2", "%ymm")] {
+            let is_it = |function: &&str| {
+                let name = function.lines().next().unwrap_or_default();
+                [kernel, part, version].iter().all(|word| name.contains(word))
+            };
+            let is_wide = |line: &str| line.contains("vsqrtps") && line.contains(register);
+            let mut functions = listing.split("\n\n").filter(is_it);
+            assert!(
+                functions.any(|function| function.lines().any(is_wide)),
+                "{kernel} for {version}"
+            );
+        }
+    }
+}
+
+#[test]
+fn misuse_gives_an_error_that_points_at_the_cause() {
+    trybuild::TestCases::new().compile_fail("tests/misuse/*.rs");
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+    #[test]
+    fn results_are_bit_identical(pairs in prop::collection::vec((-1e6..1e6f32, -1e6..1e6f32), 0..300)) {
+        let (x, y): (Vec<_>, Vec<_>) = pairs.iter().copied().unzip();
+        let plain: Vec<_> = pairs.iter().map(|(x, y)| black_box(arithmetic(*x, *y))).collect();
+        let (mut serial, mut parallel) = (y.clone(), y);
+        prop_assert_eq!(blend(&x, &mut serial).to_bits(), plain.iter().sum::<f32>().to_bits());
+        blend_in_parallel(&x, &mut parallel);
+        let bits = |values: &[f32]| values.iter().map(|value| value.to_bits()).collect::<Vec<_>>();
+        prop_assert_eq!([bits(&serial), bits(&parallel)], [bits(&plain), bits(&plain)]);
+    }
+}

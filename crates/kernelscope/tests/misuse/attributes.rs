@@ -1,0 +1,25 @@
+use kernelscope::{kernel, profile};
+
+#[kernel]
+async fn waits(_: &[f32]) {}
+
+#[kernel]
+const fn constant(_: &[f32]) {}
+
+#[kernel]
+fn opaque(x: &[f32]) -> impl Sized {
+    x.len()
+}
+
+#[kernel(width = 8)]
+fn tuned(_: &[f32]) {}
+
+#[profile]
+struct Grid;
+
+impl Grid {
+    #[kernel]
+    fn method(&self, _: &[f32]) {}
+}
+
+fn main() {}
