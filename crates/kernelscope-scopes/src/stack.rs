@@ -147,7 +147,7 @@ impl Stack {
         if self.store.tracks_heap {
             self.outer_heaps.push(heap::replace(Heap::default()));
         }
-        self.frames.push(Frame { start: self.store.clock.now(), ..frame });
+        self.frames.push_mut(frame).start = self.store.clock.now();
     }
 
     pub fn position(&self, token: Token) -> Option<usize> {

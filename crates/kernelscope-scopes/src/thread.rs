@@ -41,10 +41,12 @@ impl Drop for Farewell {
 /// Does nothing if the thread is in here already, as under an allocator that opens scopes.
 #[inline(always)]
 fn with_thread<R>(work: impl FnOnce(&mut Thread) -> Option<R>) -> Option<R> {
-    THREAD.with(
-        #[inline(always)]
-        |thread| work(&mut *thread.try_borrow_mut().ok()?),
-    )
+    // Not inside `with`, which would then be too large to inline and cost an indirect call.
+    let thread = THREAD.with(std::ptr::from_ref);
+    #[allow(unsafe_code)]
+    // SAFETY: it has no destructor, so it lasts as long as this thread, which alone can reach it.
+    let thread = unsafe { &*thread };
+    work(&mut *thread.try_borrow_mut().ok()?)
 }
 
 /// Runs `work` on the stack of `store`, or on the active one.

@@ -9,8 +9,11 @@ use crate::report::{CallTreeNode, Report, prune_tree, sort_descending};
 const DEEPEST_INDENT: usize = 8;
 
 pub fn write(page: &mut Page, report: &Report) {
-    // Calls outside every scope have a table of their own.
-    let all = report.call_tree.iter().filter(|node| node.depth > 0 || !node.stats.is_api_call);
+    // Calls outside every scope have a table of their own, and untimed ones say nothing here.
+    let is_shown = |node: &&CallTreeNode| {
+        !node.stats.is_api_call || (node.depth > 0 && node.stats.total_ms.is_some())
+    };
+    let all = report.call_tree.iter().filter(is_shown);
     let mut nodes: Vec<_> = all.cloned().collect();
     let (total, limit) = (nodes.len(), page.layout.rows.saturating_mul(2));
     let mut ranks: Vec<_> = (0..total).collect();
