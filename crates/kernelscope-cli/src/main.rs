@@ -9,7 +9,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use commands::{demo, doctor, report, run};
+use commands::{cache, demo, doctor, report, run};
 
 /// A profiler for compute kernels that is cheap enough to leave on.
 #[derive(Parser)]
@@ -17,6 +17,7 @@ use commands::{demo, doctor, report, run};
 enum Command {
     Run(run::Arguments),
     Report(report::Arguments),
+    Cache(cache::Arguments),
     /// Check what is installed and what can be profiled, and say how to mend the rest
     Doctor,
     /// Profile a small built-in workload
@@ -38,6 +39,7 @@ fn main() -> ExitCode {
     let outcome = match Command::try_parse() {
         Ok(Command::Run(arguments)) => run::run(arguments),
         Ok(Command::Report(arguments)) => report::run(arguments),
+        Ok(Command::Cache(arguments)) => cache::run(arguments),
         Ok(Command::Doctor) => doctor::run(),
         Ok(Command::Demo) => demo::run(),
         Ok(Command::Workload(task)) => task.run(),

@@ -9,6 +9,7 @@ mod merge;
 pub mod profile;
 pub mod recorded;
 pub mod report;
+mod size_class;
 pub mod text;
 
 #[cfg(feature = "collector")]
@@ -17,3 +18,4 @@ pub use distribution::Distribution;
 pub use merge::Merge;
 pub use profile::Profile;
 pub use report::Report;
+pub use size_class::size_class;

@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use jiff::Timestamp;
-use kernelscope_wire::totals::{Counter, Header, Reading, Subject, Totals};
+use kernelscope_wire::totals::{
+    CacheFigures, Counter, Header, PoolFigures, Reading, Subject, Totals,
+};
 
 use crate::profile::*;
 use crate::{Distribution, Merge};
@@ -51,6 +53,20 @@ pub fn read(totals: Totals, run: &Run) -> Profile {
 
     let mut profile = reader.profile;
     profile.scopes = profile.scopes.pruned();
+    for (path, board) in totals.boards() {
+        match path.subject {
+            Subject::Cache => profile
+                .caches
+                .entry(path.name)
+                .or_default()
+                .merge_from(&board.read::<CacheFigures>().into()),
+            _ => profile
+                .pools
+                .entry(path.name)
+                .or_default()
+                .merge_from(&board.read::<PoolFigures>().into()),
+        }
+    }
     profile.lost.names_over_limit = header(Header::OverLimit);
     profile.lost.dropped = header(Header::Dropped);
     profile

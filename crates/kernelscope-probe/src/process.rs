@@ -34,6 +34,10 @@ pub struct Process {
 pub struct Ids(AtomicU32);
 
 impl Ids {
+    pub fn count(&self) -> u32 {
+        self.0.load(Relaxed)
+    }
+
     pub fn next(&self) -> u32 {
         self.0.fetch_add(1, Relaxed)
     }
@@ -67,7 +71,7 @@ impl Process {
             device_ids: Ids::default(),
             site_ids: Ids::default(),
             scopes: Scopes::default(),
-            opencl: opencl::Objects::default(),
+            opencl: opencl::Objects::new(),
             nvtx: nvtx::Shared::default(),
             forked_from: CURRENT.inherited().and_then(Option::as_ref),
             stopped: AtomicBool::new(false),
@@ -103,6 +107,11 @@ impl Process {
 pub fn at_exit(handler: extern "C" fn()) {
     // SAFETY: this library is never unloaded, so the handler stays valid.
     unsafe { libc::atexit(handler) };
+}
+
+pub fn is_main_thread() -> bool {
+    // SAFETY: the call takes no arguments and cannot fail.
+    unsafe { libc::syscall(libc::SYS_gettid) == libc::c_long::from(std::process::id()) }
 }
 
 extern "C" fn forked() {

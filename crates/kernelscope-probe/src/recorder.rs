@@ -18,11 +18,18 @@ type Callback = Box<dyn FnOnce()>;
 
 pub struct Thread {
     pub process: &'static Process,
-    /// Whether a loader's layer has already seen the call in progress.
-    pub inside_layer: Cell<bool>,
+    pub inside: Cell<Inside>,
     recorder: RefCell<Recorder>,
     /// Callbacks of the program's that the probe's own calls set off.
     postponed: Cell<Option<Callback>>,
+}
+
+/// The innermost hook on a thread's stack.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Inside {
+    Program,
+    Layer,
+    PatchedDriver,
 }
 
 /// What a hook needs in order to note something.
@@ -51,6 +58,7 @@ impl Thread {
     fn start<'hook>() -> Option<&'hook Self> {
         let process = Process::current()?;
         let key = destructor_key()?;
+        process.opencl.meet_thread();
         let recorder = Recorder {
             process,
             stream: process.sender.stream(),
@@ -60,7 +68,7 @@ impl Thread {
         };
         let thread = Self {
             process,
-            inside_layer: Cell::new(false),
+            inside: Cell::new(Inside::Program),
             recorder: recorder.into(),
             postponed: Cell::new(None),
         };

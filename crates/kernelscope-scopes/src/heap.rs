@@ -62,6 +62,15 @@ pub fn freed(bytes: usize) {
     });
 }
 
+/// Counts memory that a pool lends, or gets back, as held but not as allocated.
+#[inline(always)]
+pub fn lent(bytes: i64) {
+    COUNTERS.with(|heap| {
+        heap.growth.update(|growth| growth.wrapping_add(bytes));
+        heap.highest.update(|highest| highest.max(heap.growth.get()));
+    });
+}
+
 #[inline(always)]
 pub(crate) fn replace(new: Heap) -> Heap {
     COUNTERS.with(|heap| Heap {

@@ -4,6 +4,7 @@
 //! Only a scope's own share of time and memory is stored. What its children add is worked out from
 //! the tree, which is right under recursion and across threads alike.
 
+mod board;
 mod branches;
 pub mod heap;
 mod link;
@@ -16,6 +17,7 @@ mod work;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use board::Board;
 pub use branches::Name;
 pub use per_process::{PerProcess, after_fork};
 pub use stack::{Ended, Token};

@@ -101,6 +101,7 @@ impl Store {
     }
 
     /// It was made before a fork, and is the parent's.
+    #[inline]
     pub(crate) fn is_inherited(&self) -> bool {
         self.forks != FORKS.load(Relaxed)
     }

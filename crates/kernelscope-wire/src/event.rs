@@ -32,6 +32,8 @@ word_enum! {
         Link,
         /// Reading the binaries back, which makes some drivers finish compiling.
         Fetch,
+        /// Putting a program into the cache, whose own figures count it.
+        Store,
     }
 }
 

@@ -41,19 +41,27 @@
 //! | count allocations | [`TrackingAllocator`] |
 //! | vectorize and measure a loop | [`macro@kernel`] |
 //! | add work that was timed elsewhere | [`record_execution`], [`record_operation`] |
+//! | compile a kernel once, and reuse buffers | [`KernelCache`], [`Pool`] |
 //! | read the figures | [`report()`], [`isolated`], [`Report`] |
 //! | control recording | [`set_enabled`], [`reset`], [`set_tag`] |
 //!
 //! # Features
 //!
+//! - `opencl3` and `cudarc` add the modules `opencl` and `cuda`: the cache and the pool for those crates.
 //! - `tracing` adds `TracingLayer`, which turns existing spans into scopes.
 //! - `off` compiles all recording away. Kernels keep their SIMD dispatch, and reports are empty.
 #![warn(missing_docs)]
 
 mod allocator;
+mod cache;
 mod control;
+#[cfg(feature = "cudarc")]
+pub mod cuda;
 mod kernels;
+#[cfg(feature = "opencl3")]
+pub mod opencl;
 mod parent;
+mod pool;
 mod record;
 mod task;
 mod timer;
@@ -61,14 +69,17 @@ mod timer;
 mod tracing;
 
 pub use allocator::TrackingAllocator;
+pub use cache::{KernelCache, KernelCacheBuilder};
 pub use control::{is_enabled, isolated, report, reset, set_enabled, set_tag};
+pub use kernelscope_cache::{CacheKey, Compiled, KeyBuilder};
 pub use kernelscope_core::profile::{Lost, Operation, UsageBasis};
 pub use kernelscope_core::report::{
     CallTreeNode, Consistency, DeviceMemory, DeviceSummary, ExecutionStatistics, Finding,
-    HostSummary, KernelCacheStatistics, MemoryUsageAnalysis, OperationStatistics, ProcessSummary,
-    ProfilerStats, ProgramStatistics, Report, RunSummary, VariantStatistics,
+    HostSummary, KernelCacheStatistics, MemoryUsageAnalysis, OperationStatistics, PoolStatistics,
+    ProcessSummary, ProfilerStats, ProgramStatistics, Report, RunSummary, VariantStatistics,
 };
 pub use parent::Parent;
+pub use pool::{HostBlock, HostMemory, Pool, PoolMemory, Pooled};
 pub use record::{Device, Outcome, record_execution, record_operation};
 pub use task::{InScope, Scoped};
 pub use timer::Timer;

@@ -1,5 +1,6 @@
 //! A file for each command. Each returns the process's exit status.
 
+pub mod cache;
 pub mod demo;
 pub mod doctor;
 pub mod report;

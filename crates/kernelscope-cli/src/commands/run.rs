@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
+use kernelscope_cache::{RUN_VARIABLE, default_directory};
 use kernelscope_core::profile::Ending;
 use kernelscope_core::{Profile, Report, text};
 
@@ -27,6 +28,9 @@ pub struct Arguments {
     /// [default: PROGRAM.kscope, numbered if that exists]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// Keep the OpenCL programs that it builds, and load them instead the next time
+    #[arg(long)]
+    cache: bool,
     /// A label to keep in the profile; may be repeated
     #[arg(long = "tag", value_name = "KEY=VALUE", value_parser = parse_tag)]
     tags: Vec<(String, String)>,
@@ -48,6 +52,13 @@ fn parse_tag(text: &str) -> Result<(String, String), &'static str> {
 pub fn run(arguments: Arguments) -> Result<u8> {
     let mut program = Command::new(&arguments.command[0]);
     program.args(&arguments.command[1..]);
+    program.env_remove(RUN_VARIABLE);
+    if arguments.cache {
+        // The program may change its folder. With none, the cache is in memory alone.
+        let directory =
+            default_directory().and_then(|directory| std::path::absolute(directory).ok());
+        program.env(RUN_VARIABLE, directory.unwrap_or_default());
+    }
     let mut session = Session::new()?;
     session.run.command =
         arguments.command.iter().map(|word| word.to_string_lossy().into()).collect();

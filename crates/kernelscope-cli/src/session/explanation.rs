@@ -12,6 +12,8 @@ use kernelscope_core::profile::ScopeKind;
 pub fn if_empty(profile: &Profile, program: &OsStr) -> Option<String> {
     let scopes = profile.scopes.walk();
     if !profile.devices.is_empty()
+        || !profile.pools.is_empty()
+        || (scopes.is_empty() && !profile.caches.is_empty())
         || scopes.iter().any(|scope| scope.totals.kind != ScopeKind::ApiCall)
     {
         return None;

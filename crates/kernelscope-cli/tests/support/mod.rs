@@ -36,7 +36,7 @@ pub fn program(name: &str) -> PathBuf {
         // Test binaries run side by side, so each replaces the file whole.
         let draft = folder.join(format!("{name}.{}", std::process::id()));
         let flags: &[_] = match name {
-            "gemm" => &["-lclblast", "-lOpenCL"],
+            "gemm" | "first_launch" => &["-lclblast", "-lOpenCL"],
             _ if name.ends_with("_driver") => &["-shared", "-fPIC"],
             _ => &["-Wl,--as-needed", "-lOpenCL"],
         };

@@ -32,6 +32,7 @@ impl Builds {
                 self.cache.hits += totals.loads;
             }
             BuildStep::Link | BuildStep::Fetch => {}
+            BuildStep::Store => return,
         }
         if matches!(step, BuildStep::Compile | BuildStep::Link) {
             self.cache.compile_ns.merge_from(&ns);

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kernelscope_wire::{BuildStep, Event, OVER_LIMIT_NAME, Transfer};
+use kernelscope_wire::{Event, OVER_LIMIT_NAME, Transfer};
 
 use super::buffers::Buffers;
 use super::builds::Builds;
@@ -153,9 +153,7 @@ impl ProcessTotals {
                 let program = shared.programs.admit(program).then_some(program);
                 self.builds.record(program, step, succeeded, end_ns.saturating_sub(start_ns));
                 // A build with a callback goes on after its call has returned.
-                if step != BuildStep::Fetch {
-                    shared.host.add_building(start_ns, end_ns);
-                }
+                shared.host.add_building(start_ns, end_ns);
             }
             Event::ProgramReleased { program } => self.builds.release(program),
             Event::Counted { .. }

@@ -5,6 +5,7 @@
 
 mod file;
 mod kernel;
+mod remedies;
 mod run;
 mod scopes;
 mod since;
@@ -20,6 +21,7 @@ pub use file::{FORMAT_VERSION, ReadError, has_signature};
 pub use kernel::{
     FirstExecution, KernelTotals, UsageBasis, VariantKey, VariantTotals, Variants, Window,
 };
+pub use remedies::{CacheTotals, DiskTotals, PoolTotals};
 pub use run::{Ending, Lost, Process, Run};
 pub use scopes::{Allocations, NodeId, ScopeKind, ScopeTotals, ScopeTree, Visit};
 
@@ -40,6 +42,9 @@ pub struct Profile {
     pub programs: BTreeMap<u64, ProgramTotals>,
     /// What the program's own builds amount to, by API.
     pub observed_caches: BTreeMap<String, ObservedCache>,
+    /// Our own cache, by kernel type.
+    pub caches: BTreeMap<String, CacheTotals>,
+    pub pools: BTreeMap<String, PoolTotals>,
     pub allocations: AllocationTotals,
     /// Refused, or ended in an error.
     pub failed_transfers: u64,
@@ -47,7 +52,7 @@ pub struct Profile {
     pub notices: BTreeSet<String>,
 }
 
-merge_fields!(Profile: runs, devices, host, scopes, programs, observed_caches, allocations, failed_transfers, lost, notices);
+merge_fields!(Profile: runs, devices, host, scopes, programs, observed_caches, caches, pools, allocations, failed_transfers, lost, notices);
 
 impl Profile {
     /// Of all kernels, failed and unfinished ones too.

@@ -19,6 +19,10 @@ fn take(later: &mut u64, earlier: u64) {
     *later = later.saturating_sub(earlier);
 }
 
+macro_rules! take_fields {
+    ($later:expr, $earlier:expr; $($field:ident),*) => { $(take(&mut $later.$field, $earlier.$field);)* };
+}
+
 impl Profile {
     /// All of this profile, unless `earlier` is an earlier moment of the same recording.
     pub(crate) fn since(&self, earlier: &Self) -> Self {
@@ -34,6 +38,8 @@ impl Profile {
         part.scopes.pair_with(&earlier.scopes, scope);
         part.scopes = part.scopes.pruned();
         each_pair(&mut part.host.operations, &earlier.host.operations, operation);
+        each_pair(&mut part.caches, &earlier.caches, cache);
+        each_pair(&mut part.pools, &earlier.pools, pool);
         each_pair(&mut part.devices, &earlier.devices, |later, earlier| {
             each_pair(&mut later.transfers, &earlier.transfers, operation);
             each_pair(&mut later.kernels, &earlier.kernels, kernel);
@@ -45,16 +51,33 @@ impl Profile {
 
 fn scope(later: &mut ScopeTotals, earlier: &ScopeTotals) {
     later.durations = later.durations.since(&earlier.durations);
-    take(&mut later.self_ns, earlier.self_ns);
-    take(&mut later.away_ns, earlier.away_ns);
-    take(&mut later.device_ns, earlier.device_ns);
-    take(&mut later.reported_ns, earlier.reported_ns);
-    take(&mut later.heap_allocations.count, earlier.heap_allocations.count);
-    take(&mut later.heap_allocations.bytes, earlier.heap_allocations.bytes);
-    take(&mut later.unmatched_frees, earlier.unmatched_frees);
-    if later.heap_peak == earlier.heap_peak && later.heap_peak != Peak::default() {
-        later.heap_peak = Peak(None);
+    take_fields!(later, earlier; self_ns, away_ns, device_ns, reported_ns, unmatched_frees);
+    take_fields!(later.heap_allocations, earlier.heap_allocations; count, bytes);
+    peak(&mut later.heap_peak, earlier.heap_peak);
+}
+
+fn peak(later: &mut Peak, earlier: Peak) {
+    if *later == earlier && earlier != Peak::default() {
+        *later = Peak(None);
     }
+}
+
+/// What it holds is as of the later moment.
+fn cache(later: &mut CacheTotals, earlier: &CacheTotals) -> bool {
+    take_fields!(later, earlier; memory_hits, disk_hits, memory_evictions, disk_evictions);
+    take_fields!(later, earlier; compile_ns, saved_ns, loading_ns, storing_ns);
+    each_pair(&mut later.misses, &earlier.misses, |later, earlier| {
+        take(later, *earlier);
+        *later > 0
+    });
+    true
+}
+
+fn pool(later: &mut PoolTotals, earlier: &PoolTotals) -> bool {
+    take_fields!(later, earlier; hits, misses, failures, releases);
+    peak(&mut later.peak, earlier.peak);
+    peak(&mut later.peak_requested, earlier.peak_requested);
+    true
 }
 
 fn operation(later: &mut OperationTotals, earlier: &OperationTotals) -> bool {

@@ -6,6 +6,7 @@ mod caches;
 mod kernels;
 mod memory;
 mod operations;
+mod pools;
 mod programs;
 mod queries;
 mod run;
@@ -22,6 +23,7 @@ pub use caches::KernelCacheStatistics;
 pub use kernels::{ExecutionStatistics, VariantStatistics};
 pub use memory::{DeviceMemory, MemoryUsageAnalysis};
 pub use operations::{Consistency, OperationStatistics};
+pub use pools::PoolStatistics;
 pub use programs::ProgramStatistics;
 pub use run::{DeviceSummary, HostSummary, ProcessSummary, RunSummary};
 pub use scopes::{CallTreeNode, ProfilerStats, prune_tree};
@@ -46,6 +48,7 @@ pub struct Report {
     /// The largest saving first.
     pub findings: Vec<Finding>,
     pub device_memory: DeviceMemory,
+    pub pools: Vec<PoolStatistics>,
     /// The most costly first.
     pub programs: Vec<ProgramStatistics>,
     /// Each scope before its children, and the most costly sibling first.
@@ -96,6 +99,11 @@ impl Report {
             scopes,
             findings: Vec::new(),
             device_memory: DeviceMemory::new(&profile.allocations),
+            pools: profile
+                .pools
+                .iter()
+                .map(|(name, pool)| PoolStatistics::of(name, pool))
+                .collect(),
             programs: programs::rows(profile),
             call_tree,
             profile: Arc::clone(&shared),

@@ -3,6 +3,7 @@
 mod detail;
 mod names;
 mod page;
+mod remedies;
 mod summary;
 mod table;
 mod tree;

@@ -4,7 +4,7 @@ use super::names::{elide, printable};
 use super::page::{BAR, FAINT, HEADING, PLAIN, Page, WARNING};
 use super::table::Table;
 use super::units::{bandwidth, bytes, count, counted, duration, percent};
-use super::{Layout, tree, warnings};
+use super::{Layout, remedies, tree, warnings};
 use crate::profile::Operation;
 use crate::report::{DeviceSummary, ExecutionStatistics, ProgramStatistics, Report, RunSummary};
 
@@ -23,6 +23,7 @@ pub fn summary(report: &Report, layout: Layout) -> String {
     transfers(&mut page, report);
     memory(&mut page, report, few);
     builds(&mut page, report, few);
+    remedies::write(&mut page, report);
     calls(&mut page, report, few);
     warnings::write(&mut page, &report.run);
     page.text
@@ -211,7 +212,7 @@ fn builds(page: &mut Page, report: &Report, limit: usize) {
     };
     Table::new("Builds", &report.programs, limit, name)
         .column("total", |row| duration(row.build_time_ms + row.binary_fetch_time_ms))
-        .column("compiled", |row| count(row.compile_count))
+        .column("from source", |row| count(row.compile_count))
         .column_if(|row| row.load_count > 0, "from binary", |row| count(row.load_count))
         .column_if(|row| row.failure_count > 0, "failed", |row| count(row.failure_count))
         .column_if(

@@ -24,6 +24,7 @@ fn or_unknown<T>(value: impl Into<Option<T>>, show: impl FnOnce(T) -> String) ->
 
 pub fn duration(ms: impl Into<Option<f64>>) -> String {
     or_unknown(ms, |ms: f64| match (ms / 1e3).round() as u64 {
+        _ if ms < 0.0 => format!("-{}", duration(-ms)),
         ..1000 => scaled(ms * 1e6, 1e3, &["ns", "µs", "ms", "s"]),
         seconds @ ..3600 => format!("{}m {:02}s", seconds / 60, seconds % 60),
         seconds => format!("{}h {:02}m", seconds / 3600, seconds / 60 % 60),
@@ -60,6 +61,9 @@ pub fn count(count: u64) -> String {
 
 /// A count and its noun, which is given in the singular.
 pub fn counted(number: u64, noun: &str) -> String {
+    if let Some(stem) = noun.strip_suffix('y').filter(|_| number != 1) {
+        return format!("{} {stem}ies", count(number));
+    }
     let ending = match noun {
         _ if number == 1 => "",
         _ if noun.ends_with("ss") || noun.ends_with("ch") => "es",

@@ -106,6 +106,9 @@ impl Build {
 
     pub fn called_back(&self, program: Handle, process: &Process) {
         self.enter_program(program, process);
+        if process.opencl.cached.as_ref().is_some_and(|cached| cached.twin_of(program).is_some()) {
+            return self.report(program, true, process);
+        }
         let devices =
             self.driver.list(Query::Program(program), PROGRAM_DEVICES).unwrap_or_default();
         let status_on =
@@ -123,6 +126,7 @@ impl Build {
         if let Some(program) = process.opencl.programs.get(handle) {
             *lock(&program.built_as) = succeeded.then_some(self.key);
         }
+        process.opencl.cached.as_ref().inspect(|cached| cached.built(handle, succeeded));
         let Self { key: program, step, start, .. } = *self;
         let end = process.clock.now();
         process.sender.send_ordered(Event::Build { program, step, succeeded, start, end });

@@ -9,14 +9,14 @@ use super::door::Entry;
 use super::driver::{Driver, ENTRIES};
 use super::ffi::{Handle, SUCCESS, Status};
 use crate::process::Process;
-use crate::recorder::{Recorder, Thread};
+use crate::recorder::{Inside, Recorder, Thread};
 use crate::scopes::Scope;
 
 pub struct Call<'hook> {
     entry: &'static Entry,
     pub driver: &'static Driver,
     pub thread: &'hook Thread,
-    was_inside_layer: bool,
+    was_inside: Inside,
 }
 
 /// What an entry point returns.
@@ -64,13 +64,12 @@ impl Call<'_> {
     #[inline(always)]
     pub fn enter(entry: &'static Entry, driver: &'static Driver) -> Option<Self> {
         let thread = Thread::current().filter(|thread| !thread.is_noting())?;
-        let was_inside_layer = thread.inside_layer.get();
-        if !driver.is_patched() {
-            thread.inside_layer.set(true);
-        } else if was_inside_layer {
+        let was_inside = thread.inside.get();
+        if driver.is_patched() && was_inside == Inside::Layer {
             return None;
         }
-        Some(Self { entry, driver, thread, was_inside_layer })
+        thread.inside.set(if driver.is_patched() { Inside::PatchedDriver } else { Inside::Layer });
+        Some(Self { entry, driver, thread, was_inside })
     }
 
     #[inline(always)]
@@ -177,7 +176,7 @@ impl Call<'_> {
 impl Drop for Call<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        self.thread.inside_layer.set(self.was_inside_layer);
+        self.thread.inside.set(self.was_inside);
     }
 }
 

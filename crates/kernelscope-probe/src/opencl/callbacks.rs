@@ -106,3 +106,9 @@ pub fn wrap_build(
     // Leaked, 80 bytes a build: drivers differ in whether, and how often, they call back.
     (Some(stand_in), Box::into_raw(Box::new(Data { callback, data, context: build })) as Opaque)
 }
+
+/// Calls a build's callback in the driver's stead.
+pub fn call_back(callback: Option<ObjectCallback>, program: Handle, data: Opaque) {
+    // SAFETY: this is the call that the program asked for.
+    callback.inspect(|callback| unsafe { callback(program, data) });
+}

@@ -9,7 +9,7 @@ use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
-use super::ffi::{COMPLETE, Handle, Opaque, Plain, SUCCESS, Status};
+use super::ffi::{COMPLETE, Handle, INVALID_VALUE, Opaque, Plain, SUCCESS, Status};
 
 pub const SLOTS: usize = 16;
 /// The length of OpenCL 3.0's dispatch table.
@@ -41,6 +41,7 @@ static SLOTS_USED: AtomicUsize = AtomicUsize::new(0);
 pub enum Query {
     Platform(Handle),
     Device(Handle),
+    Context(Handle),
     Queue(Handle),
     Memory(Handle),
     Image(Handle),
@@ -48,6 +49,7 @@ pub enum Query {
     Build { program: Handle, device: Handle },
     Kernel(Handle),
     WorkGroup { kernel: Handle, device: Handle },
+    Argument { kernel: Handle, index: u32 },
     Event(Handle),
     Profiling(Handle),
 }
@@ -151,13 +153,16 @@ impl Driver {
         name: u32,
         value: &mut [T],
         wants_size: bool,
-    ) -> Option<usize> {
+    ) -> Result<usize, Status> {
+        type Indexed =
+            unsafe extern "C-unwind" fn(Handle, u32, u32, usize, *mut u8, *mut usize) -> Status;
         type One = unsafe extern "C-unwind" fn(Handle, u32, usize, *mut u8, *mut usize) -> Status;
         type Two =
             unsafe extern "C-unwind" fn(Handle, Handle, u32, usize, *mut u8, *mut usize) -> Status;
         let (index, object, device) = match query {
             Query::Platform(object) => (1, object, None),
             Query::Device(object) => (3, object, None),
+            Query::Context(object) => (8, object, None),
             Query::Queue(object) => (12, object, None),
             Query::Memory(object) => (20, object, None),
             Query::Image(object) => (21, object, None),
@@ -165,33 +170,44 @@ impl Driver {
             Query::Build { program, device } => (33, program, Some(device)),
             Query::Kernel(object) => (39, object, None),
             Query::WorkGroup { kernel, device } => (40, kernel, Some(device)),
+            Query::Argument { kernel, .. } => (101, kernel, None),
             Query::Event(object) => (GET_EVENT_INFO, object, None),
             Query::Profiling(object) => (GET_PROFILING_INFO, object, None),
         };
-        let (real, object, size) = (self.entry(index), object.non_null()?, size_of_val(value));
+        let (real, object, size) = (self.entry(index), object, size_of_val(value));
+        if real == 0 || object == Handle::NULL {
+            return Err(INVALID_VALUE);
+        }
         let value = if size == 0 { null_mut() } else { value.as_mut_ptr().cast() };
         let mut full_size = 0;
         let size_out = if wants_size { &raw mut full_size } else { null_mut() };
-        // SAFETY: the entry is null or has this signature, the object is one that the program
+        // SAFETY: the entry has this signature, the object is one that the program
         // uses with this driver, and `value` has room for `size` bytes of any content.
         let status = unsafe {
-            match device {
-                None => transmute::<usize, Option<One>>(real)?(object, name, size, value, size_out),
-                Some(device) => transmute::<usize, Option<Two>>(real)?(
-                    object, device, name, size, value, size_out,
-                ),
+            match (query, device) {
+                (Query::Argument { index, .. }, _) => {
+                    transmute::<usize, Indexed>(real)(object, index, name, size, value, size_out)
+                }
+                (_, Some(device)) => {
+                    transmute::<usize, Two>(real)(object, device, name, size, value, size_out)
+                }
+                (_, None) => transmute::<usize, One>(real)(object, name, size, value, size_out),
             }
         };
-        (status == SUCCESS).then_some(full_size)
+        if status == SUCCESS { Ok(full_size) } else { Err(status) }
     }
 
     #[inline(always)]
     pub fn value<T: Plain>(&self, query: Query, name: u32) -> Option<T> {
         let mut value = [T::default()];
-        self.ask(query, name, &mut value, false).map(|_| value[0])
+        self.ask(query, name, &mut value, false).ok().map(|_| value[0])
     }
 
     pub fn list<T: Plain>(&self, query: Query, name: u32) -> Option<Vec<T>> {
+        self.try_list(query, name).ok()
+    }
+
+    pub fn try_list<T: Plain>(&self, query: Query, name: u32) -> Result<Vec<T>, Status> {
         let size = self.ask::<T>(query, name, &mut [], true)?;
         let mut values = vec![T::default(); size / size_of::<T>()];
         self.ask(query, name, &mut values, false).map(|_| values)
@@ -216,21 +232,22 @@ impl Driver {
         }
     }
 
+    /// Calls one of the entry points that retain or release.
     #[inline(always)]
-    fn on_event(&self, index: usize, event: Handle) {
+    pub fn on_object(&self, index: usize, object: Handle) {
         type Real = unsafe extern "C-unwind" fn(Handle) -> Status;
-        // SAFETY: the entry is null or has this signature, and the caller holds the event.
-        unsafe { transmute::<usize, Option<Real>>(self.entry(index)).map(|real| real(event)) };
+        // SAFETY: the entry is null or has this signature, and the caller holds the object.
+        unsafe { transmute::<usize, Option<Real>>(self.entry(index)).map(|real| real(object)) };
     }
 
     #[inline]
     pub fn retain_event(&self, event: Handle) {
-        self.on_event(RETAIN_EVENT, event);
+        self.on_object(RETAIN_EVENT, event);
     }
 
     #[inline]
     pub fn release_event(&self, event: Handle) {
-        self.on_event(RELEASE_EVENT, event);
+        self.on_object(RELEASE_EVENT, event);
     }
 
     /// Enqueues a marker, and returns its event.

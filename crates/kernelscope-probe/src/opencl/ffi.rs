@@ -133,6 +133,7 @@ plain!(u8, i32, u32, u64, usize, Handle);
 pub const SUCCESS: Status = 0;
 pub const PROFILING_INFO_NOT_AVAILABLE: Status = -7;
 pub const INVALID_VALUE: Status = -30;
+pub const INVALID_OPERATION: Status = -59;
 pub const PLATFORM_NOT_FOUND: Status = -1001;
 
 /// An execution status. Those above it are unfinished, and those below it are errors.
@@ -168,10 +169,16 @@ pub const MEM_OFFSET: u32 = 0x1108;
 pub const IMAGE_ELEMENT_SIZE: u32 = 0x1111;
 
 pub const PROGRAM_REFERENCE_COUNT: u32 = 0x1160;
+pub const PROGRAM_CONTEXT: u32 = 0x1161;
 pub const PROGRAM_DEVICES: u32 = 0x1163;
+pub const PROGRAM_SOURCE: u32 = 0x1164;
 pub const PROGRAM_BINARY_SIZES: u32 = 0x1165;
 pub const PROGRAM_BINARIES: u32 = 0x1166;
+pub const PROGRAM_NUM_KERNELS: u32 = 0x1167;
+pub const PROGRAM_IL: u32 = 0x1169;
 pub const PROGRAM_BUILD_STATUS: u32 = 0x1181;
+pub const PROGRAM_BUILD_OPTIONS: u32 = 0x1182;
+pub const PROGRAM_BUILD_LOG: u32 = 0x1183;
 pub const BUILD_NONE: i32 = -1;
 pub const BUILD_ERROR: i32 = -2;
 
@@ -179,6 +186,7 @@ pub const KERNEL_FUNCTION_NAME: u32 = 0x1190;
 pub const KERNEL_NUM_ARGS: u32 = 0x1191;
 pub const KERNEL_REFERENCE_COUNT: u32 = 0x1192;
 pub const KERNEL_PROGRAM: u32 = 0x1194;
+pub const KERNEL_ATTRIBUTES: u32 = 0x1195;
 pub const KERNEL_LOCAL_MEM_SIZE: u32 = 0x11b2;
 pub const KERNEL_PRIVATE_MEM_SIZE: u32 = 0x11b4;
 pub const KERNEL_EXEC_INFO_SVM_PTRS: u32 = 0x11b6;

@@ -25,6 +25,8 @@ const MAX_FAMILIES: usize = 250_000;
 const MAX_MEMORY_KEYS: usize = 1024;
 
 pub struct Kernel {
+    /// The program's own handle, also if a twin made the kernel.
+    pub program: Handle,
     family: Arc<Family>,
     /// For each argument, what may be a memory key, a [`local_size`], or 0.
     arguments: Box<[AtomicU64]>,
@@ -163,11 +165,16 @@ impl Kernel {
         process: &Process,
     ) -> Option<Arc<Tracked<Self>>> {
         let (objects, query) = (&process.opencl, Query::Kernel(handle));
-        let program = objects.programs.get(driver.value(query, KERNEL_PROGRAM)?);
         let name = driver.text(query, KERNEL_FUNCTION_NAME)?;
         let count: u32 = driver.value(query, KERNEL_NUM_ARGS)?;
+        let maker = driver.value(query, KERNEL_PROGRAM)?;
+        let program =
+            objects.cached.as_ref().map_or(maker, |cached| cached.kernel_made(handle, maker));
         let kernel = Self {
-            family: objects.families.get(program.and_then(|program| program.built_as()), name),
+            program,
+            family: objects
+                .families
+                .get(objects.programs.get(program).and_then(|p| p.built_as()), name),
             arguments: (0..count).map(|_| 0.into()).collect(),
             arguments_are_known: is_new,
             indirect: Mutex::default(),
@@ -178,6 +185,7 @@ impl Kernel {
 
     pub fn duplicate(&self) -> Self {
         Self {
+            program: self.program,
             family: Arc::clone(&self.family),
             arguments: self.arguments.iter().map(|key| key.load(Relaxed).into()).collect(),
             arguments_are_known: self.arguments_are_known,

@@ -5,6 +5,7 @@
 //! about the program's objects.
 
 mod builds;
+mod cached;
 mod call;
 mod callbacks;
 mod device;
@@ -33,6 +34,7 @@ pub const API: &str = "opencl";
 #[derive(Default)]
 pub struct Objects {
     call_names: call::Names,
+    cached: Option<cached::Cached>,
     devices: device::Devices,
     contexts: Registry<()>,
     queues: queue::Queues,
@@ -42,6 +44,21 @@ pub struct Objects {
     memory: memory::Memory,
     /// The queues that each was recorded for.
     command_buffers: Mutex<HashMap<Handle, Vec<Handle>>>,
+}
+
+impl Objects {
+    pub fn new() -> Self {
+        Self { cached: cached::Cached::if_asked_for(), ..Self::default() }
+    }
+
+    /// For each thread, as the probe first meets it.
+    pub fn meet_thread(&self) {
+        if let Some(cached) = &self.cached {
+            cached.exit.meet_thread();
+            // Its figures go there. Setting it up takes a moment, which a build should not pay.
+            kernelscope_scopes::Store::global();
+        }
+    }
 }
 
 /// One thread's shortcuts into [`Objects`], which let a launch take no shared lock.

@@ -144,6 +144,9 @@ impl Queue {
     #[inline]
     pub fn learnt(&self, reach: Reach, process: &Process, stream: &mut Stream) {
         self.pending.report(reach, stream);
+        if let Some(cached) = &process.opencl.cached {
+            cached.exit.after_wait(process);
+        }
         let mut sweep = || {
             if self.waits_for_others.load(Relaxed) {
                 process.opencl.queues.sweep(Reach::Oldest, stream);

@@ -28,8 +28,12 @@ impl<T> std::ops::Deref for Tracked<T> {
 }
 
 impl<T> Tracked<T> {
+    pub fn references(&self) -> u32 {
+        self.references.load(Relaxed)
+    }
+
     pub fn is_released(&self) -> bool {
-        self.references.load(Relaxed) == 0
+        self.references() == 0
     }
 
     /// Returns whether this was the program's last reference.
@@ -57,6 +61,10 @@ impl<T> Registry<T> {
 
     pub fn get(&self, handle: Handle) -> Option<Arc<Tracked<T>>> {
         lock(&self.0).get(&handle).cloned()
+    }
+
+    pub fn any(&self, is_it: impl Fn(&T) -> bool) -> bool {
+        lock(&self.0).values().any(|tracked| is_it(tracked))
     }
 
     /// For the registry of a parent process, whose lock may be held for ever.

@@ -6,16 +6,19 @@
 //!
 //! - a *path* names a place in the call tree, a device, a kernel or an operation;
 //! - a *series* holds one thread's totals for one path;
-//! - a *page* holds one octave of a series's histogram.
+//! - a *page* holds one octave of a series's histogram;
+//! - a *board* holds the figures of a cache or a pool.
 //!
 //! Reading checks every offset: the program can write anywhere in this memory.
 
+mod boards;
 mod series;
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::codec::{Field, word_enum};
+pub use boards::{BoardView, CacheFigures, MissReason, PoolFigures};
 pub use series::{Counter, Reading, Writer};
 
 /// Changes with this layout or with [`Link`].
@@ -61,6 +64,7 @@ pub enum Header {
     Dropped,
     Used,
     NewestSeries,
+    NewestBoard,
     TagWords,
 }
 
@@ -83,6 +87,9 @@ word_enum! {
         Memory,
         /// Under a device.
         Operation,
+        /// Named after its kernel type.
+        Cache,
+        Pool,
     }
 }
 

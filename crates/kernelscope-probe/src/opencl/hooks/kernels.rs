@@ -2,7 +2,8 @@
 
 use kernelscope_wire::Event;
 
-use super::events::let_go_if;
+use super::programs::release_cached;
+use super::twins::working;
 use crate::opencl::call::Call;
 use crate::opencl::device::Device;
 use crate::opencl::door::hooks;
@@ -15,22 +16,26 @@ use crate::recorder::Recorder;
 
 hooks! {
     34 clCreateKernel(program: Handle, name: Opaque, status: Opaque) -> Handle
-        = |call, real()| call.then(real, |_, kernel| _ = Kernel::add(kernel, true, call.driver, call.process()));
+        = |call, real(program)| call.then(
+            || real(working(call, program)),
+            |_, kernel| _ = Kernel::add(kernel, true, call.driver, call.process()),
+        );
     35 clCreateKernelsInProgram(program: Handle, room: u32, kernels: Out<Handle>, count: Out<u32>) -> Status
-        = |call, real(count)| create_all(call, room, kernels, count, real);
+        = |call, real(program, count)| create_all(call, room, kernels, count, |count| real(working(call, program), count));
     137 clCloneKernel(original: Handle, status: Opaque) -> Handle
         = |call, real()| call.then(real, |recorder, copy| {
-            let kernels = &recorder.process.opencl.kernels;
-            kernels.get(original).map(|original| kernels.insert(copy, original.duplicate()));
+            let objects = &recorder.process.opencl;
+            if let Some(original) = objects.kernels.get(original) {
+                objects.cached.as_ref().map(|cached| cached.kernel_made(copy, original.program));
+                objects.kernels.insert(copy, original.duplicate());
+            }
         });
     36 clRetainKernel(kernel: Handle) -> Status
         = |call, real()| call.then(real, |recorder, _| recorder.process.opencl.kernels.retain(kernel));
     37 clReleaseKernel(kernel: Handle) -> Status = |call, real()| {
-        call.note(|recorder| recorder.process.opencl.kernels.release(kernel));
-        call.plain(real)
+        let is_last = call.process().opencl.kernels.release(kernel).is_some();
+        release_cached(call, is_last.then_some(kernel), real)
     };
-    39 clGetKernelInfo(kernel: Handle, name: u32, room: usize, value: Opaque, size: Opaque) -> Status
-        = |call, real()| let_go_if(name == KERNEL_REFERENCE_COUNT, call, real);
 
     38 clSetKernelArg(kernel: Handle, index: u32, size: usize, value: In<u8>) -> Status
         = |call, real()| call.counted(real, |recorder| {

@@ -10,6 +10,7 @@ mod plain;
 mod programs;
 mod queues;
 mod transfers;
+mod twins;
 
 use super::door::Hook;
 
@@ -24,6 +25,7 @@ pub fn all() -> impl Iterator<Item = &'static Hook> {
         programs::HOOKS,
         queues::HOOKS,
         transfers::HOOKS,
+        twins::HOOKS,
     ]
     .into_iter()
     .flatten()

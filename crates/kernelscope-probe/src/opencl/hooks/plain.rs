@@ -14,7 +14,6 @@ hooks! {
     23 clRetainSampler(sampler: Handle) -> Status = |call, real()| call.plain(real);
     24 clReleaseSampler(sampler: Handle) -> Status = |call, real()| call.plain(real);
     25 clGetSamplerInfo(sampler: Handle, name: u32, room: usize, value: Opaque, size: Opaque) -> Status = |call, real()| call.plain(real);
-    33 clGetProgramBuildInfo(program: Handle, device: Handle, name: u32, room: usize, value: Opaque, size: Opaque) -> Status = |call, real()| call.plain(real);
     40 clGetKernelWorkGroupInfo(kernel: Handle, device: Handle, name: u32, room: usize, value: Opaque, size: Opaque) -> Status = |call, real()| call.plain(real);
     46 clFlush(queue: Handle) -> Status = |call, real()| call.plain(real);
     64 clEnqueueBarrier(queue: Handle) -> Status = |call, real()| call.plain(real);
@@ -24,7 +23,6 @@ hooks! {
     94 clRetainDevice(device: Handle) -> Status = |call, real()| call.plain(real);
     95 clReleaseDevice(device: Handle) -> Status = |call, real()| call.plain(real);
     100 clUnloadPlatformCompiler(platform: Handle) -> Status = |call, real()| call.plain(real);
-    101 clGetKernelArgInfo(kernel: Handle, index: u32, name: u32, room: usize, value: Opaque, size: Opaque) -> Status = |call, real()| call.plain(real);
     125 clGetPipeInfo(pipe: Handle, name: u32, room: usize, value: Opaque, size: Opaque) -> Status = |call, real()| call.plain(real);
     133 clCreateSamplerWithProperties(context: Handle, properties: Opaque, status: Opaque) -> Handle = |call, real()| call.plain(real);
     140 clGetDeviceAndHostTimer(device: Handle, device_time: Opaque, host_time: Opaque) -> Status = |call, real()| call.plain(real);

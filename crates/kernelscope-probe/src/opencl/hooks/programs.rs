@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use kernelscope_wire::{BuildStep, Event, Role};
 
-use super::events::let_go_if;
 use crate::opencl::builds::{Build, Program};
+use crate::opencl::cached::Verdict;
 use crate::opencl::call::{Call, Returned};
 use crate::opencl::callbacks::{self, ObjectCallback};
 use crate::opencl::door::hooks;
@@ -24,27 +24,29 @@ hooks! {
     97 clCreateProgramWithBuiltInKernels(context: Handle, count: u32, devices: Opaque, names: In<u8>, status: Opaque) -> Handle
         = |call, real()| create(call, real, || Program::new(BuildStep::Load, [names.c_string()]));
     28 clRetainProgram(program: Handle) -> Status
-        = |call, real()| call.then(real, |recorder, _| recorder.process.opencl.programs.retain(program));
+        = |call, real()| call.then(real, |recorder, _| {
+            recorder.process.opencl.programs.retain(program);
+            recorder.process.opencl.cached.as_ref().inspect(|cached| cached.retained(program));
+        });
     29 clReleaseProgram(program: Handle) -> Status = |call, real()| release(call, program, real);
-    32 clGetProgramInfo(program: Handle, name: u32, room: usize, value: Opaque, size: Opaque) -> Status
-        = |call, real()| match name {
-            PROGRAM_BINARY_SIZES | PROGRAM_BINARIES => fetch_binaries(call, program, real),
-            _ => let_go_if(name == PROGRAM_REFERENCE_COUNT, call, real),
-        };
 
     30 clBuildProgram(
-        program: Handle, count: u32, devices: Opaque, options: In<u8>, callback: Option<ObjectCallback>, data: Opaque,
+        program: Handle, count: u32, devices: In<Handle>, options: In<u8>, callback: Option<ObjectCallback>, data: Opaque,
     ) -> Status = |call, real(callback, data)| {
         let begin = || Build::of(program, &[], options.c_string(), call.driver, call.process());
-        build(call, begin, callback, data, |callback, data| (program, real(callback, data))).1
+        let devices = devices_of(count, &devices, callback.is_some(), data);
+        build(call, begin, callback, data, |callback, data| {
+            (program, through_cache(call, program, devices, Some(options.c_string()), callback, data, real))
+        }).1
     };
     98 clCompileProgram(
-        program: Handle, count: u32, devices: Opaque, options: In<u8>, header_count: u32, headers: In<Handle>,
+        program: Handle, count: u32, devices: In<Handle>, options: In<u8>, header_count: u32, headers: In<Handle>,
         header_names: Opaque, callback: Option<ObjectCallback>, data: Opaque,
     ) -> Status = |call, real(callback, data)| {
         let headers = headers.slice(header_count as usize);
         let begin = || Build::of(program, headers, options.c_string(), call.driver, call.process());
-        build(call, begin, callback, data, |callback, data| (program, real(callback, data))).1
+        let devices = devices_of(count, &devices, callback.is_some(), data);
+        build(call, begin, callback, data, |callback, data| (program, through_cache(call, program, devices, None, callback, data, real))).1
     };
     99 clLinkProgram(
         context: Handle, count: u32, devices: Opaque, options: Opaque, input_count: u32, inputs: In<Handle>,
@@ -84,11 +86,78 @@ fn release(call: &Call, handle: Handle, real: impl FnOnce() -> Status) -> Status
         let program = recorder.process.opencl.programs.release(handle)?.built_as()?;
         Some(recorder.process.sender.send_ordered(Event::ProgramReleased { program }))
     });
-    call.plain(real)
+    release_cached(call, Some(handle), real)
+}
+
+/// Releases a program or a kernel. `object` is `None` if that cannot concern the cache.
+pub fn release_cached(
+    call: &Call,
+    object: Option<Handle>,
+    real: impl FnOnce() -> Status,
+) -> Status {
+    let cached = call.process().opencl.cached.as_ref();
+    let unheld =
+        cached.zip(object).and_then(|(cached, object)| Some((cached, cached.releasing(object)?)));
+    call.plain(|| {
+        let status = real();
+        unheld.map(|(cached, program)| {
+            call.thread.consult(|_| cached.let_go(program, call.process()))
+        });
+        status
+    })
+}
+
+/// The devices of a call to build a program, unless its arguments are plainly invalid.
+fn devices_of(
+    count: u32,
+    devices: &In<Handle>,
+    has_callback: bool,
+    data: Opaque,
+) -> Option<&[Handle]> {
+    ((count == 0) == devices.is_null() && (has_callback || data == 0))
+        .then(|| devices.slice(count as usize))
+}
+
+fn through_cache(
+    call: &Call,
+    program: Handle,
+    devices: Option<&[Handle]>,
+    options: Option<&[u8]>,
+    callback: Option<ObjectCallback>,
+    data: Opaque,
+    real: impl FnOnce(Option<ObjectCallback>, Opaque) -> Status,
+) -> Status {
+    let process = call.process();
+    let Some(cached) = &process.opencl.cached else { return real(callback, data) };
+    let verdict = call.thread.consult(|_| {
+        // Whatever the driver makes of this call, the binary must be the one that its key names.
+        cached.save_where(process, |unsaved, _, _| unsaved == program);
+        cached.before_build(
+            program,
+            devices?,
+            options.filter(|_| !process.is_stopped()),
+            call.driver,
+            process,
+        )
+    });
+    match verdict.flatten().unwrap_or(Verdict::Build) {
+        Verdict::Refuse(status) => status,
+        Verdict::Done => {
+            callbacks::call_back(callback, program, data);
+            SUCCESS
+        }
+        Verdict::Build => {
+            let status = real(callback, data);
+            if status != SUCCESS {
+                call.thread.consult(|_| cached.built(program, false));
+            }
+            status
+        }
+    }
 }
 
 /// PoCL does most of its compiling here, so this counts as building.
-fn fetch_binaries(call: &Call, handle: Handle, real: impl FnOnce() -> Status) -> Status {
+pub fn fetch_binaries(call: &Call, handle: Handle, real: impl FnOnce() -> Status) -> Status {
     call.timed(Role::Build, real, |recorder, Returned { result, start, end, .. }| {
         let program = recorder.process.opencl.programs.get(handle).and_then(|p| p.built_as());
         if let Some(program) = program.filter(|_| result == SUCCESS) {

@@ -36,9 +36,7 @@ hooks! {
     6 clRetainContext(context: Handle) -> Status
         = |call, real()| call.then(real, |recorder, _| recorder.process.opencl.contexts.retain(context));
     7 clReleaseContext(context: Handle) -> Status
-        = |call, real()| let_go_if(call.process().opencl.contexts.release(context).is_some(), call, real);
-    8 clGetContextInfo(context: Handle, name: u32, room: usize, value: Opaque, size: Opaque) -> Status
-        = |call, real()| let_go_if(name == CONTEXT_REFERENCE_COUNT, call, real);
+        = |call, real()| release_context(call, context, real);
 }
 
 /// `real` makes the queue with the flags that it is given added to the program's.
@@ -95,6 +93,16 @@ fn release(call: &Call, handle: Handle, real: impl FnOnce() -> Status) -> Status
             recorder.sweep(Reach::InPassing);
         }
     })
+}
+
+fn release_context(call: &Call, context: Handle, real: impl FnOnce() -> Status) -> Status {
+    let objects = &call.process().opencl;
+    let is_last = objects.contexts.release(context).is_some();
+    if let Some(cached) = objects.cached.as_ref().filter(|_| is_last) {
+        // On Intel's runtime the context's programs are of no use afterwards.
+        call.note(|_| cached.save_where(call.process(), |_, of, _| of == context));
+    }
+    let_go_if(is_last, call, real)
 }
 
 fn finish(call: &Call, handle: Handle, real: impl FnOnce() -> Status) -> Status {

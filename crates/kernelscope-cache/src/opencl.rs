@@ -1,0 +1,116 @@
+//! The key of an OpenCL program, for the probe and the library alike.
+
+use std::io::Read;
+
+use crate::{CacheKey, KeyBuilder};
+
+const DEVICE_TYPE: u32 = 0x1000;
+const DEVICE_TYPE_CPU: u8 = 2;
+/// Name, vendor, type, address bits, compute units, largest work-group, local memory, extensions.
+const DEVICE_FACTS: [u32; 8] =
+    [0x102b, 0x102c, DEVICE_TYPE, 0x100d, 0x1002, 0x1004, 0x1023, 0x1030];
+/// The versions of the driver, of the device and of its OpenCL C.
+const VERSIONS: [u32; 3] = [0x102d, 0x102f, 0x103d];
+
+/// The beginnings of the variables that drivers and their compilers read.
+const SETTINGS: &[&str] = &[
+    "POCL_",
+    "CL_",
+    "OCL_",
+    "VOLCANO_",
+    "IGC_",
+    "NEO",
+    "INTEL_",
+    "Override",
+    "AMD_",
+    "GPU_",
+    "HSA_",
+    "ROC",
+    "RUSTICL_",
+    "CLOVER_",
+    "MESA_",
+    "LP_",
+    "GALLIUM_",
+    "RADV_",
+    "CUDA_",
+    "NV_",
+    "__NV",
+    "CLVK_",
+    "CPATH",
+    "C_INCLUDE_PATH",
+    "CPLUS_INCLUDE_PATH",
+    "CCC_OVERRIDE_OPTIONS",
+    "LLVM_",
+];
+/// Of those, the ones that choose drivers, devices, logs or the driver's own cache.
+const HARMLESS: &[&str] = &[
+    "OCL_ICD_",
+    "POCL_CACHE_DIR",
+    "POCL_KERNEL_CACHE",
+    "POCL_DEBUG",
+    "POCL_TRACING",
+    "CUDA_CACHE_",
+    "CUDA_VISIBLE_DEVICES",
+    "CUDA_INJECTION",
+    "ROCR_VISIBLE_DEVICES",
+    "MESA_SHADER_CACHE",
+];
+/// Drivers add these to the options, so they can name include folders too.
+const EXTRA_OPTIONS: [&str; 5] = [
+    "POCL_EXTRA_BUILD_FLAGS",
+    "AMD_OCL_BUILD_OPTIONS",
+    "AMD_OCL_BUILD_OPTIONS_APPEND",
+    "CLOVER_EXTRA_BUILD_OPTIONS",
+    "CLOVER_EXTRA_COMPILE_OPTIONS",
+];
+
+pub fn is_driver_setting(name: &str) -> bool {
+    let begins_with_any = |starts: &[&str]| starts.iter().any(|start| name.starts_with(start));
+    begins_with_any(SETTINGS) && !begins_with_any(HARMLESS)
+}
+
+/// `device_info` answers `clGetDeviceInfo`, and `platform_version` is that of the devices.
+pub fn key<D: Copy>(
+    source: &[u8],
+    options: &str,
+    devices: &[D],
+    platform_version: &str,
+    device_info: impl Fn(D, u32) -> Option<Vec<u8>>,
+) -> KeyBuilder {
+    let mut key = CacheKey::builder("opencl", source).options(options).compiler(platform_version);
+    key = EXTRA_OPTIONS.iter().flat_map(std::env::var).fold(key, |key, extra| key.options(&extra));
+    for &device in devices {
+        for name in DEVICE_FACTS.into_iter().chain(VERSIONS) {
+            key = match device_info(device, name) {
+                None => key.uncacheable("the driver does not describe its device"),
+                Some(version) if VERSIONS.contains(&name) => key.compiler(version),
+                Some(kind)
+                    if name == DEVICE_TYPE
+                        && kind.iter().any(|byte| byte & DEVICE_TYPE_CPU != 0) =>
+                {
+                    key.device(processor())
+                }
+                Some(fact) => key.device(fact),
+            };
+        }
+    }
+    key.environment(is_driver_setting)
+}
+
+/// One name covers processors with different instructions, and hosts may share a home folder.
+fn processor() -> &'static str {
+    static DESCRIPTION: std::sync::OnceLock<String> = std::sync::OnceLock::new();
+    DESCRIPTION.get_or_init(|| {
+        let mut first = Vec::new();
+        let _ = std::fs::File::open("/proc/cpuinfo")
+            .map(|file| file.take(4096).read_to_end(&mut first));
+        let is_lasting = |line: &&str| {
+            ["model", "flags", "Features", "CPU part"].iter().any(|s| line.starts_with(s))
+        };
+        String::from_utf8_lossy(&first)
+            .lines()
+            .take_while(|line| !line.is_empty())
+            .filter(is_lasting)
+            .collect()
+    })
+}
