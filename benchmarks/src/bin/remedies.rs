@@ -16,7 +16,8 @@ fn key(kernel: usize) -> CacheKey {
 }
 
 fn filled(cache: KernelCache, entries: usize) -> KernelCache {
-    (0..entries).for_each(|kernel| _ = cache.get_or_compile(&key(kernel), || Ok::<_, ()>(vec![1; 2000])));
+    (0..entries)
+        .for_each(|kernel| _ = cache.get_or_compile(&key(kernel), || Ok::<_, ()>(vec![1; 2000])));
     cache
 }
 
@@ -24,7 +25,11 @@ fn filled(cache: KernelCache, entries: usize) -> KernelCache {
 fn hits(cache: &KernelCache) -> impl FnMut() {
     let keys: Vec<_> = (0..50).map(key).collect();
     let mut turns = (0..50).cycle();
-    move || _ = black_box(cache.get_or_compile(&keys[turns.next().unwrap()], || Err::<Compiled, _>(())).unwrap())
+    move || {
+        _ = black_box(
+            cache.get_or_compile(&keys[turns.next().unwrap()], || Err::<Compiled, _>(())).unwrap(),
+        )
+    }
 }
 
 fn caches() {
@@ -37,7 +42,12 @@ fn caches() {
     println!("a memory hit takes {ours:.0} ns, and moka's {moka:.0} ns: {:.2} of it", ours / moka);
 
     let folders = [(); 2].map(|()| tempfile::tempdir().unwrap());
-    let on_disk = |folder: usize, entries| filled(KernelCache::builder().directory(folders[folder].path()).memory_limit(0).build(), entries);
+    let on_disk = |folder: usize, entries| {
+        filled(
+            KernelCache::builder().directory(folders[folder].path()).memory_limit(0).build(),
+            entries,
+        )
+    };
     let (few, many) = (on_disk(0, 50), on_disk(1, 50_000));
     let [few, many] = side_by_side(1000, [&mut hits(&few), &mut hits(&many)]).map(|ns| ns / 1e3);
     println!("a disk hit takes {few:.1} µs among 50 entries, and {many:.1} µs among 50,000");
@@ -59,10 +69,17 @@ fn pools() {
         queue.finish().unwrap();
     };
     // SAFETY: there is no host pointer.
-    let fresh = || unsafe { Buffer::create(&context, CL_MEM_READ_WRITE, BYTES / 16, std::ptr::null_mut()) };
-    let [driver, pooled] = side_by_side(4, [&mut || fill(&mut fresh().unwrap()), &mut || fill(&mut pool.take(BYTES).unwrap())]);
+    let fresh =
+        || unsafe { Buffer::create(&context, CL_MEM_READ_WRITE, BYTES / 16, std::ptr::null_mut()) };
+    let [driver, pooled] = side_by_side(
+        4,
+        [&mut || fill(&mut fresh().unwrap()), &mut || fill(&mut pool.take(BYTES).unwrap())],
+    );
     let (driver, pooled, name) = (driver / 1e6, pooled / 1e6, device.name().unwrap());
-    println!("allocating, filling and freeing 64 MiB on {name} takes {driver:.1} ms, and {pooled:.1} ms pooled: {:.1} times as fast", driver / pooled);
+    println!(
+        "allocating, filling and freeing 64 MiB on {name} takes {driver:.1} ms, and {pooled:.1} ms pooled: {:.1} times as fast",
+        driver / pooled
+    );
 }
 
 fn main() {

@@ -18,7 +18,12 @@ fn main() {
         let (ours, its) = (setting.path("cache"), setting.path("pocl"));
         let setting = setting.with("KERNELSCOPE_CACHE_DIR", ours).with("POCL_CACHE_DIR", its);
         // The last has a work-group size that the stored binary has not seen.
-        for arguments in [&["small"][..], &["gemm"], &["small", "16"]] {
+        let cases = [
+            ("small kernel", &["small"][..]),
+            ("GEMM", &["gemm"]),
+            ("new group size, more work", &["small", "16", "100"]),
+        ];
+        for (name, arguments) in cases {
             let bare = || setting.command(program("first_launch"), arguments);
             let cached = || {
                 let mut command = setting.kernelscope(&["run", "--cache", "-o", "/dev/null"]);
@@ -37,8 +42,7 @@ fn main() {
                 let mut values: Vec<_> = rounds.iter().map(|round| round[figure]).collect();
                 *values.select_nth_unstable_by(ROUNDS / 2, f64::total_cmp).1
             });
-            let (name, times) =
-                (format!("{driver:?}, {}", arguments.join(" in groups of ")), first / cached_first);
+            let (name, times) = (format!("{driver:?}, {name}"), first / cached_first);
             println!(
                 "{name:<34}{first:>11.1}{cached_first:>10.2}{times:>9.1}{later:>14.3}{cached_later:>10.3}"
             );

@@ -1,7 +1,7 @@
-/* first_launch small|gemm [GROUP]
+/* first_launch small|gemm [GROUP [ROUNDS]]
  *
  * Prints the nanoseconds from the start of a build to the end of its first launch, and those of the
- * quickest of 20 more launches. GROUP is the small kernel's work-group size. */
+ * quickest of 20 more launches. GROUP is the small kernel's work-group size, and ROUNDS its work. */
 #include "common.h"
 #include <clblast_c.h>
 #include <time.h>
@@ -30,7 +30,7 @@ int main(int argc, char **argv) {
             if (!kernel) {
                 program = from_source(SOURCE);
                 OK(clBuildProgram(program, 0, NULL, NULL, NULL, NULL));
-                kernel = new_spin(a, 1);
+                kernel = new_spin(a, argc > 3 ? atoi(argv[3]) : 1);
             }
             OK(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, &group, 0, NULL, NULL));
         }
