@@ -65,8 +65,10 @@ impl Ticket {
         self.resolved.is_some()
     }
 
-    pub fn is_for(&self, key: &CacheKey) -> bool {
-        self.resolved.is_some() && self.resolved == key.resolve().ok()
+    /// A test for the tickets of `key`, which reads its included files only once.
+    pub fn is_for(key: &CacheKey) -> impl Fn(&Self) -> bool {
+        let resolved = key.resolve().ok();
+        move |ticket| resolved.is_some() && ticket.resolved == resolved
     }
 }
 
@@ -158,15 +160,17 @@ impl Cache {
             lock(&self.memory).remove(&key);
             return Err(MissReason::Refused);
         };
-        let ledger = self.disk().filter(|_| !was_in_memory).map(Disk::ledger);
+        let ledger = self.disk().filter(|_| !was_in_memory).and_then(Disk::ledger);
         let mut memory = lock(&self.memory);
         memory.note(key.kernel_type, |figures| {
             *if was_in_memory { &mut figures.memory_hits } else { &mut figures.disk_hits } += 1;
             figures.saved_ns += compiled.compile_ns;
             figures.loading_ns += elapsed_ns(began);
         });
-        if let Some(ledger) = ledger {
+        if !was_in_memory {
             memory.insert(key, compiled, true);
+        }
+        if let Some(ledger) = ledger {
             note_disk(&mut memory, ledger);
         }
         Ok(loaded)
@@ -201,7 +205,7 @@ impl Cache {
                 written.map_err(|error| self.stop_writing(&error)).ok()
             });
         let (is_on_disk, evicted) = written.unwrap_or_default();
-        let ledger = self.disk().map(Disk::ledger);
+        let ledger = self.disk().and_then(Disk::ledger);
         let mut memory = lock(&self.memory);
         memory.insert(key, compiled.clone(), is_on_disk);
         evicted.iter().for_each(|kind| memory.note(kind, |figures| figures.disk_evictions += 1));

@@ -160,10 +160,19 @@ impl Disk {
         all
     }
 
-    /// The totals as the last writer left them, which is far quicker than counting.
-    pub(crate) fn ledger(&self) -> Ledger {
-        let text = fs::read_to_string(self.root.join("ledger")).unwrap_or_default();
-        parse_ledger(&text).unwrap_or_else(|| count(&self.scan()))
+    /// The totals as the last writer left them, which is far quicker than counting. `None` while
+    /// one is at work. A ledger that a writer left spoiled is counted again and mended.
+    pub(crate) fn ledger(&self) -> Option<Ledger> {
+        let Ok(file) = File::open(self.root.join("ledger")) else {
+            return Some(count(&self.scan()));
+        };
+        parse_ledger(&io::read_to_string(&file).unwrap_or_default()).or_else(|| {
+            file.try_lock().and_then(|()| file.unlock().map_err(TryLockError::Error)).ok()?;
+            Some(
+                self.exclusively(|ledger| Ok(ledger.clone()))
+                    .unwrap_or_else(|_| count(&self.scan())),
+            )
+        })
     }
 
     /// Runs `change` on the ledger while no other writer runs.

@@ -1,6 +1,6 @@
 //! All that decides a binary.
 
-use std::ffi::OsStr;
+use std::ffi::OsString;
 use std::sync::Arc;
 
 use kernelscope_wire::totals::MissReason;
@@ -96,6 +96,15 @@ impl CacheKey {
     }
 }
 
+pub(crate) type Variable = (OsString, OsString);
+
+pub(crate) fn variables(wanted: impl Fn(&str) -> bool) -> Vec<Variable> {
+    let variables = std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(&wanted));
+    let mut variables: Vec<_> = variables.collect();
+    variables.sort();
+    variables
+}
+
 fn short(hash: &blake3::Hash) -> u64 {
     hash.as_bytes().first_chunk().copied().map_or(0, u64::from_le_bytes)
 }
@@ -145,12 +154,14 @@ impl KeyBuilder {
 
     /// The environment variables whose names are `wanted`. Only a hash of them is kept.
     pub fn environment(self, wanted: impl Fn(&str) -> bool) -> Self {
-        let variables = std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(&wanted));
-        let mut variables: Vec<_> = variables.collect();
-        variables.sort();
+        self.variables(&variables(wanted))
+    }
+
+    pub(crate) fn variables(self, variables: &[Variable]) -> Self {
         let texts = variables.iter().flat_map(|(name, value)| [name, value]);
-        texts
-            .fold(self, |key, text| key.add(MissReason::Environment, OsStr::as_encoded_bytes(text)))
+        let add =
+            |key: Self, text: &OsString| key.add(MissReason::Environment, text.as_encoded_bytes());
+        texts.fold(self, add).add(MissReason::Environment, b"=")
     }
 
     /// Says that the compiler finds files only beside their includers and in the `-I` folders. A

@@ -130,3 +130,11 @@ impl Memory {
         }
     }
 }
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        while let Some((_, held)) = self.entries.pop_lru() {
+            self.count(&held, -1);
+        }
+    }
+}

@@ -1,7 +1,9 @@
 //! The key of an OpenCL program, for the probe and the library alike.
 
 use std::io::Read;
+use std::sync::OnceLock;
 
+use crate::key::{Variable, variables};
 use crate::{CacheKey, KeyBuilder};
 
 const DEVICE_TYPE: u32 = 0x1000;
@@ -94,12 +96,18 @@ pub fn key<D: Copy>(
             };
         }
     }
-    key.environment(is_driver_setting)
+    key.environment(is_driver_setting).variables(first_settings())
+}
+
+/// The settings as of the first call. A driver may have read them when it started, and not since.
+pub fn first_settings() -> &'static [Variable] {
+    static SETTINGS: OnceLock<Vec<Variable>> = OnceLock::new();
+    SETTINGS.get_or_init(|| variables(is_driver_setting))
 }
 
 /// One name covers processors with different instructions, and hosts may share a home folder.
 fn processor() -> &'static str {
-    static DESCRIPTION: std::sync::OnceLock<String> = std::sync::OnceLock::new();
+    static DESCRIPTION: OnceLock<String> = OnceLock::new();
     DESCRIPTION.get_or_init(|| {
         let mut first = Vec::new();
         let _ = std::fs::File::open("/proc/cpuinfo")

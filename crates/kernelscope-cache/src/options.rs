@@ -1,6 +1,6 @@
 //! What a compiler's options say about the files that it reads.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// Options that begin so may read a file, or change where others are looked for.
 const OPAQUE: &[&str] = &[
@@ -39,7 +39,12 @@ pub fn include_folders(options: &[String]) -> Result<Vec<PathBuf>, String> {
             Some(if rest.is_empty() { words.next().unwrap_or_default() } else { rest })
         };
         if let Some(folder) = value_of(&["-include-path", "-I"]) {
-            folders.push(folder.strip_prefix('=').unwrap_or(folder).into());
+            // NVRTC takes "-I /x" as one option.
+            let folder = folder.strip_prefix('=').unwrap_or(folder).trim();
+            if folder.contains(['"', ',']) && !Path::new(folder).is_dir() {
+                return Err(format!("the include folder {folder} may stand for others"));
+            }
+            folders.push(folder.into());
         } else if let Some(definition) = value_of(&["-define-macro", "-undefine-macro", "-D", "-U"])
         {
             crate::includes::check_is_repeatable(definition.as_bytes())?;

@@ -65,7 +65,7 @@ fn every_figure_is_exact_and_each_miss_has_its_reason() {
         };
         assert_eq!(cache.get_or_compile(&key, compile).unwrap().log(), "twelve bytes");
     };
-    let ((), report) = isolated(|| {
+    let (_caches, report) = isolated(|| {
         let first = cache_in(folder.path());
         ["", "", "-DX"].into_iter().for_each(|options| build(&first, "opencl", "a", options));
         let restarted = cache_in(folder.path());
@@ -77,6 +77,7 @@ fn every_figure_is_exact_and_each_miss_has_its_reason() {
             (own.disk_hits, own.cached_kernel_count, own.total_misses),
             (Some(1), Some(2), 2)
         );
+        (first, restarted)
     });
     let [cuda, opencl] = &report.caches[..] else { panic!("{report}") };
     assert_eq!(
@@ -233,4 +234,27 @@ fn a_full_disk_leaves_the_memory_tier_and_no_part_of_an_entry() {
     let cache = cache_in(folder.path());
     assert!(compiles(&cache, 1, 10) && !compiles(&cache, 1, 10));
     assert_eq!((files(folder.path()).len(), row(&cache).cached_kernel_count), (1, Some(2)));
+}
+
+#[test]
+fn a_dropped_cache_holds_no_memory() {
+    let folder = tempfile::tempdir().unwrap();
+    let ((), report) =
+        isolated(|| (0..5).for_each(|_| _ = compiles(&cache_in(folder.path()), 0, 10)));
+    let row = &report.caches[0];
+    assert_eq!(
+        (row.cache_hits, row.memory_cache_entries, row.cached_kernel_count),
+        (4, Some(0), Some(1))
+    );
+}
+
+#[test]
+fn a_hit_mends_the_ledger_that_a_killed_writer_left() {
+    let folder = tempfile::tempdir().unwrap();
+    compiles(&cache_in(folder.path()), 0, 10);
+    let ledger = folder.path().join("kernels-v1/ledger");
+    let whole = fs::read(&ledger).unwrap();
+    fs::write(&ledger, "!").unwrap();
+    assert!(!compiles(&cache_in(folder.path()), 0, 10));
+    assert_eq!(fs::read(&ledger).unwrap(), whole);
 }

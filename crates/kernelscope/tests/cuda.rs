@@ -18,10 +18,14 @@ extern "C" __global__ void set(int *out) { int unused; *out = VALUE; }"#;
 fn nvrtc_through_the_cache_gives_what_it_gives_by_itself() {
     let folder = tempfile::tempdir().unwrap();
     let include = format!("--include-path={}", folder.path().display());
-    for (value, hits) in [(1111, 0), (1111, 1), (2222, 0)] {
+    let spaced = format!("-I {} ", folder.path().display());
+    let rounds = [(1111, 0), (1111, 1), (2222, 0)];
+    for (include, (value, hits)) in
+        [&include, &spaced].into_iter().flat_map(|i| rounds.map(|r| (i, r)))
+    {
         fs::write(folder.path().join("value.h"), format!("#define VALUE {value}\n")).unwrap();
         let cache = KernelCache::builder().directory(folder.path().join("cache")).build();
-        let built = compile_ptx(&cache, SOURCE, &[&include]).unwrap();
+        let built = compile_ptx(&cache, SOURCE, &[include]).unwrap();
         let options = CompileOptions { options: vec![include.clone()], ..Default::default() };
         assert_eq!(built.ptx.to_src(), compile_ptx_with_opts(SOURCE, options).unwrap().to_src());
         assert!(built.ptx.to_src().contains(&value.to_string()) && built.log.contains("unused"));

@@ -151,6 +151,19 @@ impl Call<'_> {
         })
     }
 
+    /// Like [`Self::then`], also once recording has stopped: `--cache` depends on what it notes.
+    pub fn then_always<R: Outcome>(
+        &self,
+        real: impl FnOnce() -> R,
+        after: impl FnOnce(&mut Recorder, R),
+    ) -> R {
+        let result = self.plain(real);
+        if result.succeeded() {
+            self.thread.consult(|recorder| after(recorder, result));
+        }
+        result
+    }
+
     /// Like [`Self::then`], for calls that cost less than reading the clock twice.
     #[inline(always)]
     pub fn counted(

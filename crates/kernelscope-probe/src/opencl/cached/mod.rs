@@ -81,6 +81,7 @@ impl Cached {
             publishes: true,
             warn: |warning| _ = Process::if_attached().inspect(|process| process.notice(warning)),
         };
+        kernelscope_cache::opencl::first_settings();
         Some(Self { cache: Cache::new(settings), state: Mutex::default(), exit: Exit::default() })
     }
 
@@ -107,7 +108,8 @@ impl Cached {
         let options = options
             .filter(|_| is_whole && !process.opencl.kernels.any(|k| k.program == program))?;
         let key = key_of(program, &all, options, driver)?;
-        self.save_where(process, |_, _, ticket| ticket.is_for(&key));
+        let is_same = Ticket::is_for(&key);
+        self.save_where(process, |_, _, ticket| is_same(ticket));
 
         let context = driver.value(Query::Program(program), PROGRAM_CONTEXT)?;
         let load = |stored: &Compiled| load_twin(stored, context, &all, options, driver);

@@ -16,14 +16,14 @@ use crate::recorder::Recorder;
 
 hooks! {
     34 clCreateKernel(program: Handle, name: Opaque, status: Opaque) -> Handle
-        = |call, real(program)| call.then(
+        = |call, real(program)| call.then_always(
             || real(working(call, program)),
             |_, kernel| _ = Kernel::add(kernel, true, call.driver, call.process()),
         );
     35 clCreateKernelsInProgram(program: Handle, room: u32, kernels: Out<Handle>, count: Out<u32>) -> Status
         = |call, real(program, count)| create_all(call, room, kernels, count, |count| real(working(call, program), count));
     137 clCloneKernel(original: Handle, status: Opaque) -> Handle
-        = |call, real()| call.then(real, |recorder, copy| {
+        = |call, real()| call.then_always(real, |recorder, copy| {
             let objects = &recorder.process.opencl;
             if let Some(original) = objects.kernels.get(original) {
                 objects.cached.as_ref().map(|cached| cached.kernel_made(copy, original.program));
@@ -31,7 +31,7 @@ hooks! {
             }
         });
     36 clRetainKernel(kernel: Handle) -> Status
-        = |call, real()| call.then(real, |recorder, _| recorder.process.opencl.kernels.retain(kernel));
+        = |call, real()| call.then_always(real, |recorder, _| recorder.process.opencl.kernels.retain(kernel));
     37 clReleaseKernel(kernel: Handle) -> Status = |call, real()| {
         let is_last = call.process().opencl.kernels.release(kernel).is_some();
         release_cached(call, is_last.then_some(kernel), real)
@@ -77,7 +77,7 @@ fn create_all(
 ) -> Status {
     let (status, count) =
         count.or_own(|count| call.plain(|| real(count)), |status| *status == SUCCESS);
-    call.note(|_| {
+    call.thread.consult(|_| {
         for kernel in kernels.written().slice(count.min(room) as usize) {
             Kernel::add(*kernel, true, call.driver, call.process());
         }

@@ -24,7 +24,7 @@ hooks! {
     97 clCreateProgramWithBuiltInKernels(context: Handle, count: u32, devices: Opaque, names: In<u8>, status: Opaque) -> Handle
         = |call, real()| create(call, real, || Program::new(BuildStep::Load, [names.c_string()]));
     28 clRetainProgram(program: Handle) -> Status
-        = |call, real()| call.then(real, |recorder, _| {
+        = |call, real()| call.then_always(real, |recorder, _| {
             recorder.process.opencl.programs.retain(program);
             recorder.process.opencl.cached.as_ref().inspect(|cached| cached.retained(program));
         });
