@@ -4,10 +4,10 @@
 use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote};
 use syn::spanned::Spanned;
-use syn::{
-    Error, FnArg, GenericParam, Ident, ItemFn, Pat, Result, ReturnType, Signature, parse_quote,
-};
+use syn::visit::Visit;
+use syn::{Error, GenericParam, Ident, ItemFn, Result, ReturnType, Signature, parse_quote};
 
+use crate::arguments::{Argument, name_plainly};
 use crate::closures;
 use crate::profile::has_impl_trait;
 
@@ -18,11 +18,12 @@ const TARGETS: [&str; 2] = [
 ];
 
 pub fn expand(mut function: ItemFn, name: TokenStream) -> Result<ItemFn> {
-    check(&function.sig)?;
+    check(&function)?;
     closures::inline_those_without_loops(&mut function.block);
     let inner =
         Signature { ident: format_ident!("__kernelscope_body"), abi: None, ..function.sig.clone() };
-    let arguments = name_arguments(&mut function.sig);
+    let arguments: Vec<_> =
+        name_plainly(&mut function.sig).into_iter().map(|argument| argument.name).collect();
     let generics = function.sig.generics.params.iter().filter_map(|parameter| match parameter {
         GenericParam::Type(parameter) => Some(&parameter.ident),
         GenericParam::Const(parameter) => Some(&parameter.ident),
@@ -54,7 +55,8 @@ pub fn expand(mut function: ItemFn, name: TokenStream) -> Result<ItemFn> {
     Ok(function)
 }
 
-fn check(signature: &Signature) -> Result<()> {
+fn check(function: &ItemFn) -> Result<()> {
+    let signature = &function.sig;
     let refuse = |at: &dyn Spanned, message| Err(Error::new(at.span(), message));
     if let Some(asyncness) = &signature.asyncness {
         return refuse(asyncness, "a kernel runs to its end; remove `async`, or use #[profile]");
@@ -65,6 +67,18 @@ fn check(signature: &Signature) -> Result<()> {
             "a kernel is a plain function; move the loop into one that takes slices",
         );
     }
+    let arguments = name_plainly(&mut signature.clone());
+    if let Some(condition) = arguments.iter().flat_map(Argument::conditions).next() {
+        return refuse(
+            condition,
+            "a kernel's arguments cannot be conditional; put #[cfg] on the function",
+        );
+    }
+    let mut own_type = OwnType(None);
+    own_type.visit_item_fn(function);
+    if let OwnType(Some(at)) = own_type {
+        return refuse(&at, "a kernel is a plain function, which has no `Self`; name the type");
+    }
     match &signature.output {
         ReturnType::Type(_, result) if has_impl_trait(result) => refuse(
             result,
@@ -74,19 +88,13 @@ fn check(signature: &Signature) -> Result<()> {
     }
 }
 
-/// Gives each argument a plain name, its own if it has one. Patterns stay with the body.
-fn name_arguments(signature: &mut Signature) -> Vec<Ident> {
-    let typed = signature.inputs.iter_mut().filter_map(|input| match input {
-        FnArg::Typed(typed) => Some(typed),
-        FnArg::Receiver(_) => None,
-    });
-    let name = |(index, typed): (usize, &mut syn::PatType)| {
-        let name = match &*typed.pat {
-            Pat::Ident(pattern) => pattern.ident.clone(),
-            _ => format_ident!("argument_{index}", span = Span::mixed_site()),
-        };
-        *typed.pat = parse_quote!(#name);
-        name
-    };
-    typed.enumerate().map(name).collect()
+/// The first use of `Self` that does not belong to an item inside the body.
+struct OwnType(Option<Span>);
+
+impl Visit<'_> for OwnType {
+    fn visit_ident(&mut self, name: &Ident) {
+        self.0 = self.0.or((name == "Self").then(|| name.span()));
+    }
+
+    fn visit_item(&mut self, _: &syn::Item) {}
 }

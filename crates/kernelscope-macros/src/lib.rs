@@ -1,5 +1,6 @@
 //! The attributes of the `kernelscope` crate, which documents them.
 
+mod arguments;
 mod closures;
 mod kernel;
 mod profile;

@@ -3,30 +3,65 @@
 use proc_macro2::TokenStream;
 use quote::quote;
 use syn::visit_mut::VisitMut;
-use syn::{ItemFn, Macro, Result, ReturnType, Type, parse_quote};
+use syn::{Block, Expr, ExprAsync, ItemFn, Macro, Result, ReturnType, Stmt, Type, parse_quote};
+
+use crate::arguments::{Argument, name_plainly};
 
 pub fn expand(mut function: ItemFn, name: TokenStream) -> Result<ItemFn> {
-    if function.sig.asyncness.is_none() {
+    if function.sig.asyncness.is_some() {
+        let body = async_body(&mut function);
+        function.block = parse_quote!({ ::kernelscope::__private::task(#name, #body).await });
+    } else if let Some(future) = boxed_future(&mut function.block) {
+        if let Expr::Async(body) = future {
+            TaskScopes.visit_block_mut(&mut body.block);
+        }
+        *future = parse_quote!(::kernelscope::__private::task(#name, #future));
+    } else {
         let scope = parse_quote!(let __kernelscope_scope = ::kernelscope::__private::timer(#name););
         function.block.stmts.insert(0, scope);
-        return Ok(function);
     }
+    Ok(function)
+}
+
+/// It takes the arguments whole and in their order, as an `async fn` does, so that it is `Send`
+/// under the same conditions and drops them in the same order.
+fn async_body(function: &mut ItemFn) -> ExprAsync {
     TaskScopes.visit_block_mut(&mut function.block);
-    let statements = &function.block.stmts;
+    let receiver = function.sig.receiver().map(|receiver| receiver.self_token).into_iter();
+    let arguments = name_plainly(&mut function.sig).into_iter().map(|argument| {
+        let (Argument { name, pattern, attributes }, conditions) =
+            (&argument, argument.conditions());
+        quote! {
+            #(#conditions)* #[allow(unused_mut, clippy::all)] let mut #name = #name;
+            #(#attributes)* #[allow(clippy::all)] let #pattern = #name;
+        }
+    });
     // An async block has no written type, so `return` and `?` would not convert their values.
     let result_type = match &function.sig.output {
-        ReturnType::Type(_, result) if !has_impl_trait(result) => Some(quote! {
-            if let ::core::option::Option::Some(never) = ::core::option::Option::None::<#result> {
-                return never;
-            }
-        }),
+        ReturnType::Type(_, result)
+            if !has_impl_trait(result) && !matches!(**result, Type::Never(_)) =>
+        {
+            Some(quote! {
+                if let ::core::option::Option::Some(never) = ::core::option::Option::None::<#result> {
+                    return never;
+                }
+            })
+        }
         _ => None,
     };
-    // It borrows the arguments, which therefore are dropped as they would be without it.
-    function.block = parse_quote!({
-        ::kernelscope::__private::task(#name, async { #result_type #(#statements)* }).await
-    });
-    Ok(function)
+    let statements = &function.block.stmts;
+    parse_quote!(async move { #result_type #(let _ = &#receiver;)* #(#arguments)* #(#statements)* })
+}
+
+/// The block in a final `Box::pin(async ...)`, which is what `#[async_trait]` makes of a method.
+fn boxed_future(body: &mut Block) -> Option<&mut Expr> {
+    let Stmt::Expr(Expr::Call(call), None) = body.stmts.last_mut()? else { return None };
+    let Expr::Path(function) = &*call.func else { return None };
+    let names =
+        function.path.segments.iter().rev().take(2).map(|segment| segment.ident.to_string());
+    call.args
+        .first_mut()
+        .filter(|future| matches!(future, Expr::Async(_)) && names.eq(["pin", "Box"]))
 }
 
 pub fn has_impl_trait(written: &Type) -> bool {

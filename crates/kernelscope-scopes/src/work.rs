@@ -13,6 +13,8 @@ pub struct Execution<'a> {
     pub duration_ns: Option<u64>,
     /// In the store's nanoseconds; `None` for work that the program timed itself.
     pub launched_at: Option<u64>,
+    /// Its time is part of another kernel's, which the scope gets.
+    pub is_nested: bool,
     /// What the figure is based on, and the bytes that it used.
     pub memory: Option<(&'static str, u64)>,
 }
@@ -57,7 +59,7 @@ pub fn record_execution(execution: Execution) {
             } else {
                 Counter::ReportedNs
             };
-            add_to_scope(stack, counter, execution.duration_ns?)
+            add_to_scope(stack, counter, execution.duration_ns.filter(|_| !execution.is_nested)?)
         },
     );
 }

@@ -1,6 +1,8 @@
 //! What `#[kernel]` expands to.
 #![allow(missing_docs, reason = "users never name these")]
 
+use std::cell::Cell;
+
 use kernelscope_core::profile::{CPU_DEVICE, UsageBasis};
 use kernelscope_scopes::{Execution, Name, record_execution};
 
@@ -12,7 +14,12 @@ pub struct Launch {
     name: Name<'static>,
     argument_bytes: u64,
     scope: Timer,
+    is_nested: bool,
     pub succeeded: bool,
+}
+
+thread_local! {
+    static IS_IN_KERNEL: Cell<bool> = const { Cell::new(false) };
 }
 
 /// From the first address to the one past the last.
@@ -25,11 +32,14 @@ impl Launch {
         arguments: impl FnOnce() -> [Range; N],
     ) -> Self {
         let argument_bytes = if crate::is_enabled() { union(arguments()) } else { 0 };
-        Self { name, argument_bytes, scope: timer(name), succeeded: false }
+        let scope = timer(name);
+        let is_nested = scope.is_running() && IS_IN_KERNEL.replace(true);
+        Self { name, argument_bytes, scope, is_nested, succeeded: false }
     }
 
     #[inline(never)]
     fn record(&mut self) {
+        IS_IN_KERNEL.set(self.is_nested);
         let Some(ended) = self.scope.end() else { return };
         let basis = match ended.peak_bytes {
             Some(_) => const { UsageBasis::ArgumentsAndHeap.name() },
@@ -39,6 +49,7 @@ impl Launch {
             device: Name::Fixed(CPU_DEVICE),
             kernel: self.name,
             duration_ns: self.succeeded.then_some(ended.duration_ns),
+            is_nested: self.is_nested,
             launched_at: Some(ended.began_at),
             memory: Some((basis, self.argument_bytes + ended.peak_bytes.unwrap_or(0))),
         });

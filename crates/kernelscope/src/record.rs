@@ -96,6 +96,7 @@ impl Device<'_> {
                 kernel: Name::Made(name),
                 duration_ns: (outcome.into() == Outcome::Success).then(|| nanoseconds(duration)),
                 launched_at: None,
+                is_nested: false,
                 memory: memory.into().map(|bytes| (const { UsageBasis::Reported.name() }, bytes)),
             });
         }

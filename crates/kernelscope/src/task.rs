@@ -2,6 +2,7 @@
 //! them, and the next poll may be anywhere.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
@@ -91,6 +92,21 @@ impl<F> Scoped<F> {
     }
 }
 
+thread_local! {
+    /// Whether the task being polled will take its open scopes off the thread when it pauses.
+    static IS_CARRYING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Puts back what the polling task had.
+struct Carrying(bool);
+
+impl Drop for Carrying {
+    #[inline]
+    fn drop(&mut self) {
+        IS_CARRYING.set(self.0);
+    }
+}
+
 impl<F: Future> Future for Scoped<F> {
     type Output = F::Output;
 
@@ -98,8 +114,12 @@ impl<F: Future> Future for Scoped<F> {
         let this = self.project();
         match this.opening.take() {
             Some(opening) => *this.token = opening.open(),
-            None => this.paused.resume(),
+            None if this.token.is_some() => this.paused.resume(),
+            // It began unrecorded, so it is no call, but the scopes in it still need carrying.
+            None if crate::is_enabled() => *this.token = Place::current().borrow(),
+            None => {}
         }
+        let _outer = Carrying(IS_CARRYING.replace(this.token.is_some()));
         // It ends the scope if the poll is the last, or panics.
         let mut scope = Timer::of(this.token.take());
         let Some(future) = this.future.as_pin_mut() else { return Poll::Pending };
@@ -119,6 +139,15 @@ pub fn task<F>(name: Name<'static>, future: F) -> Scoped<F> {
 /// A [`Timer`] in the body of a [`Scoped`] future, which takes it along to other threads.
 #[doc(hidden)]
 pub struct TaskTimer(Option<Token>);
+
+impl TaskTimer {
+    pub const IDLE: Self = Self(None);
+
+    #[inline]
+    pub fn can_start() -> bool {
+        crate::is_enabled() && IS_CARRYING.get()
+    }
+}
 
 impl From<Timer> for TaskTimer {
     #[inline]

@@ -50,7 +50,10 @@ macro_rules! scope {
         if $crate::is_enabled() { $crate::Timer::start(&$name) } else { $crate::Timer::IDLE }
     };
     (@in_task $($name:tt)+) => {
-        let _scope = $crate::__private::TaskTimer::from($crate::scope!(@timer $($name)+));
+        let _scope = match $crate::__private::TaskTimer::can_start() {
+            true => $crate::__private::TaskTimer::from($crate::scope!(@timer $($name)+)),
+            false => $crate::__private::TaskTimer::IDLE,
+        };
     };
     ($($name:tt)+) => {
         let _scope = $crate::scope!(@timer $($name)+);

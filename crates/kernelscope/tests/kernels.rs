@@ -133,3 +133,17 @@ proptest! {
         prop_assert_eq!([bits(&serial), bits(&parallel)], [bits(&plain), bits(&plain)]);
     }
 }
+
+#[kernel]
+fn countdown(depth: u32) -> u32 {
+    if depth == 0 { 0 } else { 1 + countdown(black_box(depth - 1)) }
+}
+
+#[test]
+fn a_scope_gets_the_time_of_nested_kernels_once() {
+    let (_, report) = isolated(|| {
+        kernelscope::scope!("all");
+        countdown(50)
+    });
+    assert_eq!(report.scope("all").unwrap().device_ms, report.kernels[0].timing.max_duration_ms);
+}

@@ -1,7 +1,9 @@
 //! Async scopes on tokio.
 
+use std::cell::Cell;
 use std::collections::HashSet;
 use std::pin::pin;
+use std::sync::mpsc;
 use std::task::{Context, Waker};
 use std::thread;
 use std::time::Duration;
@@ -101,4 +103,69 @@ fn a_cancelled_task_ends_its_scopes_and_leaves_none_on_the_thread() {
             .parents
             .is_empty())
     );
+}
+
+struct Loud(&'static str, mpsc::Sender<&'static str>, Cell<u8>);
+
+impl Drop for Loud {
+    fn drop(&mut self) {
+        self.1.send(self.0).unwrap();
+    }
+}
+
+macro_rules! consume {
+    ($(#[$attribute:meta])? $name:ident) => {
+        $(#[$attribute])?
+        async fn $name(self, _: Loud, (read, _): (Loud, Loud), mut _unused: Loud) {
+            let _local = Loud("local", self.1.clone(), read.2.clone());
+            yield_now().await;
+        }
+    };
+}
+
+impl Loud {
+    consume!(plainly);
+    consume!(
+        #[profile]
+        profiled
+    );
+}
+
+#[profile]
+#[allow(dead_code, reason = "it only has to compile")]
+async fn forever() -> ! {
+    loop {
+        yield_now().await;
+    }
+}
+
+#[tokio::test]
+async fn arguments_need_not_be_sync_and_are_dropped_in_the_same_order() {
+    let (sender, dropped) = mpsc::channel();
+    let new = |name| Loud(name, sender.clone(), Cell::new(0));
+    tokio::spawn(new("self").plainly(new("a"), (new("b"), new("c")), new("d"))).await.unwrap();
+    let expected: Vec<_> = dropped.try_iter().collect();
+    tokio::spawn(new("self").profiled(new("a"), (new("b"), new("c")), new("d"))).await.unwrap();
+    assert_eq!((dropped.try_iter().collect::<Vec<_>>(), 6), (expected.clone(), expected.len()));
+}
+
+#[async_trait::async_trait]
+trait Service {
+    async fn call(&self);
+}
+
+#[async_trait::async_trait]
+impl Service for u64 {
+    #[profile(name = "call")]
+    async fn call(&self) {
+        scope!("inside");
+        tokio::time::sleep(Duration::from_millis(*self)).await;
+    }
+}
+
+#[test]
+fn an_async_trait_method_is_timed_to_its_end() {
+    let report = on_tokio(|| 50.call());
+    assert!(report.scope("call").unwrap().total_ms >= Some(49.0), "{report}");
+    assert_eq!(report.scope("inside").unwrap().parents, ["call"]);
 }

@@ -11,6 +11,9 @@ fn opaque(x: &[f32]) -> impl Sized {
     x.len()
 }
 
+#[kernel]
+fn conditional(#[cfg(unix)] _: &[f32]) {}
+
 #[kernel(width = 8)]
 fn tuned(_: &[f32]) {}
 
@@ -20,6 +23,9 @@ struct Grid;
 impl Grid {
     #[kernel]
     fn method(&self, _: &[f32]) {}
+
+    #[kernel]
+    fn associated(_: &[Self]) {}
 }
 
 fn main() {}
