@@ -17,6 +17,7 @@ static void *end_range(void *id) {
 int main(void) {
     nvtxDomainHandle_t domain = nvtxDomainCreateW(L"io");
     nvtxEventAttributes_t registered = named(
+        // cppcheck-suppress legacyUninitvar ; it is a field, and no variable
         NVTX_MESSAGE_TYPE_REGISTERED, (nvtxMessageValue_t){.registered = nvtxDomainRegisterStringA(domain, "read")});
     nvtxEventAttributes_t wide = named(NVTX_MESSAGE_TYPE_UNICODE, (nvtxMessageValue_t){.unicode = L"größe"});
 
