@@ -105,14 +105,8 @@ impl Reader<'_> {
                 Place::Device(DeviceKey { device, rank: self.run.rank })
             }
             (Subject::Kernel, Some(Place::Device(device))) => {
-                for reading in used {
-                    let totals = self.executions(reading);
-                    self.device(&device)
-                        .kernels
-                        .entry(path.name.clone())
-                        .or_default()
-                        .merge_from(&totals);
-                }
+                let place = (&device, &*path.name);
+                used.for_each(|reading| self.add_to_kernel(place, self.executions(reading)));
                 Place::Kernel(device, path.name)
             }
             (Subject::Memory, Some(Place::Kernel(device, kernel))) => {
@@ -121,11 +115,25 @@ impl Reader<'_> {
                     let (memory, memory_sampled) = (distribution(reading), self.window(reading));
                     let totals =
                         KernelTotals { memory, memory_sampled, memory_basis, ..Default::default() };
-                    self.device(&device)
-                        .kernels
-                        .entry(kernel.clone())
-                        .or_default()
-                        .merge_from(&totals);
+                    self.add_to_kernel((&device, &kernel), totals);
+                }
+                return None;
+            }
+            (Subject::Buffers, Some(Place::Kernel(device, kernel))) => {
+                for reading in used {
+                    let totals =
+                        KernelTotals { buffers: self.buffers(reading), ..Default::default() };
+                    self.add_to_kernel((&device, &kernel), totals);
+                }
+                return None;
+            }
+            (Subject::Code, Some(Place::Kernel(device, kernel))) => {
+                let code = path.name.parse().ok()?;
+                for count in readings.iter().map(|r| r[Counter::Samples]).filter(|count| *count > 0)
+                {
+                    let totals =
+                        KernelTotals { samples: [(code, count)].into(), ..Default::default() };
+                    self.add_to_kernel((&device, &kernel), totals);
                 }
                 return None;
             }
@@ -146,6 +154,25 @@ impl Reader<'_> {
             _ => return None,
         };
         self.places.insert(offset, place).map(drop)
+    }
+
+    fn add_to_kernel(&mut self, (device, name): (&DeviceKey, &str), totals: KernelTotals) {
+        self.device(device).kernels.entry(name.into()).or_default().merge_from(&totals);
+    }
+
+    fn buffers(&self, reading: &Reading) -> BufferUse {
+        let (rounded, tracks_heap) = (distribution(reading), self.kind == ScopeKind::RustWithHeap);
+        BufferUse {
+            later_launches: rounded.count(),
+            rounded,
+            given: Sum(tracks_heap.then_some(reading[Counter::Allocations])),
+            reused: reading[Counter::PoolHits],
+            proved_bytes: Sum(Some(reading[Counter::AllocatedBytes])),
+            proved_used_bytes: reading[Counter::Bytes],
+            read_only: reading[Counter::ReadOnly],
+            fresh: reading[Counter::Fresh],
+            ..BufferUse::default()
+        }
     }
 
     /// Durations alone do not say when a device was busy.

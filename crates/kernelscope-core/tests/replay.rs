@@ -3,7 +3,7 @@
 use kernelscope_core::profile::{Ending, Run};
 use kernelscope_core::text::{Layout, kernel_detail, summary};
 use kernelscope_core::{Collector, Merge, Profile, Report};
-use kernelscope_wire::{ADDRESS_BIT, BuildStep, Event, Role, Transfer};
+use kernelscope_wire::{ADDRESS_BIT, Access, BuildStep, Event, Origin, Role, Transfer};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -46,6 +46,8 @@ fn replay_threads(events: &[(u32, Event)], dropped_from_journal: u64) -> Profile
             platform: "",
             driver: "",
             memory_bytes: None,
+            largest_allocation_bytes: None,
+            is_cpu: true,
         },
         site(0, "blur", &[512, 512]),
     ];
@@ -53,6 +55,17 @@ fn replay_threads(events: &[(u32, Event)], dropped_from_journal: u64) -> Profile
     all.for_each(|(thread, event)| collector.sink(process)(thread, event));
     collector.set_dropped(process, dropped_from_journal, dropped_from_journal > 0);
     collector.snapshot(1000 * MS)
+}
+
+fn allocate(key: u64, bytes: u64) -> Event<'static> {
+    Event::Allocate {
+        call: ALLOCATE,
+        key,
+        bytes,
+        access: Access::ReadWrite,
+        origin: Origin::Empty,
+        at: 0,
+    }
 }
 
 fn replay(events: &[Event]) -> Profile {
@@ -80,7 +93,7 @@ fn typical() -> Profile {
             end: 400 * MS,
         },
         Event::Call { name: ALLOCATE, start: 400 * MS, end: 401 * MS },
-        Event::Allocate { call: ALLOCATE, key: 8, bytes: 3 << 20 },
+        allocate(8, 3 << 20),
         Event::TransferIssued {},
         Event::Transferred {
             device: 0,
@@ -148,11 +161,10 @@ fn threads_that_wait_together_count_once_and_an_open_wait_counts_to_the_end() {
 
 #[test]
 fn a_reused_handle_is_a_new_buffer_and_an_unknown_address_gives_no_sample() {
-    let allocate = |key, bytes| Event::Allocate { call: ALLOCATE, key, bytes };
     let events = [
         &[allocate(8, 100)][..],
         &execution(0, 10, 1, &[8, 0xdead0]),
-        &[Event::Free { key: 8 }, Event::Free { key: 16 }, allocate(8, 300)],
+        &[Event::Free { key: 8, at: 0 }, Event::Free { key: 16, at: 0 }, allocate(8, 300)],
         &execution(0, 20, 1, &[8, 0xdead0]),
         &execution(0, 30, 1, &[8, ADDRESS_BIT | 64]),
     ];
@@ -165,7 +177,7 @@ fn a_reused_handle_is_a_new_buffer_and_an_unknown_address_gives_no_sample() {
 #[test]
 fn a_lost_free_does_not_look_like_a_leak() {
     let [launch, end] = execution(0, 10, 1, &[8]);
-    let events = [Event::Allocate { call: ALLOCATE, key: 8, bytes: 100 }, launch, end];
+    let events = [allocate(8, 100), launch, end];
     let report = Report::new(replay_threads(&events.map(|event| (1, event)), 1));
     assert_eq!((report.device_memory.live_bytes, report.memory[0].peak_memory_usage), (None, None));
     assert_eq!(report.run.lost.dropped, 1);
@@ -174,8 +186,7 @@ fn a_lost_free_does_not_look_like_a_leak() {
 #[test]
 fn merging_adds_counts_and_keeps_the_largest_peak_and_the_earliest_first_execution() {
     let mut merged = typical();
-    let early =
-        [&[Event::Allocate { call: ALLOCATE, key: 8, bytes: 1 }][..], &execution(0, 5, 7, &[8])];
+    let early = [&[allocate(8, 1)][..], &execution(0, 5, 7, &[8])];
     merged.merge_from(&replay(&early.concat()));
     let mut file = Vec::new();
     merged.write(&mut file).unwrap();

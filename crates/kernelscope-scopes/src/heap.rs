@@ -15,6 +15,8 @@ pub struct Heap {
     growth: i64,
     highest: i64,
     lowest: i64,
+    /// Of its children alone.
+    inner_allocations: u64,
 }
 
 struct Counters {
@@ -24,6 +26,7 @@ struct Counters {
     growth: Cell<i64>,
     highest: Cell<i64>,
     lowest: Cell<i64>,
+    inner_allocations: Cell<u64>,
 }
 
 thread_local! {
@@ -35,6 +38,7 @@ thread_local! {
             growth: Cell::new(0),
             highest: Cell::new(0),
             lowest: Cell::new(0),
+            inner_allocations: Cell::new(0),
         }
     };
 }
@@ -80,6 +84,7 @@ pub(crate) fn replace(new: Heap) -> Heap {
         growth: heap.growth.replace(new.growth),
         highest: heap.highest.replace(new.highest),
         lowest: heap.lowest.replace(new.lowest),
+        inner_allocations: heap.inner_allocations.replace(new.inner_allocations),
     })
 }
 
@@ -108,6 +113,11 @@ impl Heap {
         self.highest as u64
     }
 
+    /// With its children's.
+    pub fn all_allocations(&self) -> u64 {
+        self.allocations.wrapping_add(self.inner_allocations)
+    }
+
     /// A parent's counters, once those of a `child` that began now have ended.
     #[inline(always)]
     pub(crate) fn after(self, child: &Self) -> Self {
@@ -115,6 +125,7 @@ impl Heap {
             growth: self.growth.wrapping_add(child.growth),
             highest: self.highest.max(self.growth.wrapping_add(child.highest)),
             lowest: self.lowest.min(self.growth.wrapping_add(child.lowest)),
+            inner_allocations: self.inner_allocations.wrapping_add(child.all_allocations()),
             ..self
         }
     }

@@ -23,7 +23,7 @@ pub use per_process::{PerProcess, after_fork};
 pub use stack::{Ended, Token};
 pub use store::Store;
 pub use thread::{Paused, Place, discard, enter, exit};
-pub use work::{Execution, record_execution, record_operation};
+pub use work::{Execution, record_execution, record_operation, record_sample};
 
 /// Nothing that is guarded here can be left half changed by a panic.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

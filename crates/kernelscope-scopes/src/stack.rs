@@ -58,6 +58,7 @@ pub struct Ended {
     pub duration_ns: u64,
     /// `None` if the heap is not tracked.
     pub peak_bytes: Option<u64>,
+    pub allocations: u64,
     /// When it began, in the store's nanoseconds.
     pub began_at: u64,
 }
@@ -223,7 +224,12 @@ impl Stack {
             below.children_ns += held_ns;
         }
         let began_at = self.store.scale.instant_ns(frame.start).max(1);
-        Ended { duration_ns, peak_bytes: heap.map(|heap| heap.peak_bytes()), began_at }
+        Ended {
+            duration_ns,
+            peak_bytes: heap.map(|heap| heap.peak_bytes()),
+            allocations: heap.map_or(0, |heap| heap.all_allocations()),
+            began_at,
+        }
     }
 
     /// Ends a call that has no frame here.

@@ -1,5 +1,6 @@
 //! Kernels and operations, whoever timed them.
 
+use kernelscope_wire::Code;
 use kernelscope_wire::totals::{Counter, Subject, Writer};
 
 use crate::Name;
@@ -17,6 +18,8 @@ pub struct Execution<'a> {
     pub is_nested: bool,
     /// What the figure is based on, and the bytes that it used.
     pub memory: Option<(&'static str, u64)>,
+    /// Its memory in size classes, and what to add to the counters of its buffers.
+    pub buffers: Option<(u64, [(Counter, u64); 6])>,
 }
 
 #[inline(always)]
@@ -54,6 +57,17 @@ pub fn record_execution(execution: Execution) {
                     series.record(bytes);
                 });
             }
+            if let Some((rounded, counts)) = execution.buffers {
+                let buffers =
+                    branches.child(store, kernel.path, Subject::Buffers, Name::Fixed("buffers"))?;
+                store.totals().series(buffers.series)?.update(|series| {
+                    counts
+                        .into_iter()
+                        .filter(|(_, count)| *count > 0)
+                        .for_each(|(counter, count)| series.add(counter, count));
+                    series.record(rounded);
+                });
+            }
             let counter = if execution.launched_at.is_some() {
                 Counter::DeviceNs
             } else {
@@ -62,6 +76,21 @@ pub fn record_execution(execution: Execution) {
             add_to_scope(stack, counter, execution.duration_ns.filter(|_| !execution.is_nested)?)
         },
     );
+}
+
+pub fn record_sample(device: Name, kernel: Name, code: Code, weight: u32) {
+    let code = u32::from(code).to_string();
+    with_stack(None, |stack| {
+        let Stack { store, branches, .. } = stack;
+        let device = branches.device(store, device)?;
+        let kernel = branches.child(store, device, Subject::Kernel, kernel)?;
+        let samples = branches.child(store, kernel.path, Subject::Code, Name::Made(&code))?;
+        store
+            .totals()
+            .series(samples.series)?
+            .update(|series| series.add(Counter::Samples, weight.into()));
+        Some(())
+    });
 }
 
 pub fn record_operation(

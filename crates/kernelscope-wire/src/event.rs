@@ -24,6 +24,26 @@ word_enum! {
 }
 
 word_enum! {
+    /// What kernels may do to a buffer.
+    Access { ReadWrite, ReadOnly, WriteOnly }
+}
+
+word_enum! {
+    /// Where a new buffer's contents come from.
+    Origin {
+        Empty,
+        Copied,
+        /// The host, or another API, can use it unseen.
+        Shared,
+    }
+}
+
+word_enum! {
+    /// What a command does to a buffer. `Read` and `Write` stay on the device.
+    Touch { Upload, Download, Read, Write, Expose }
+}
+
+word_enum! {
     BuildStep {
         /// From source or an intermediate language.
         Compile,
@@ -51,6 +71,8 @@ events! {
         platform: &'a str,
         driver: &'a str,
         memory_bytes: Option<u64>,
+        largest_allocation_bytes: Option<u64>,
+        is_cpu: bool,
     },
     /// One kernel of one program, on one device, at one launch size. Empty sizes are unknown;
     /// an empty `local` beside a `global` was left to the driver.
@@ -81,10 +103,17 @@ events! {
     Transferred[device: u32] { call: u32, kind: Transfer, bytes: Option<u64>, start_ns: u64, end_ns: u64 },
     TransferFailed {},
 
-    Allocate[call: u32] { key: u64, bytes: u64 },
+    Allocate[call: u32] { key: u64, bytes: u64, access: Access, origin: Origin, at: u64 },
+    /// For its size, or for lack of memory.
+    AllocationFailed {},
     /// A sub-buffer, or an image over a buffer. It keeps its parent alive.
     View { key: u64, parent: u64, offset: u64, bytes: u64 },
-    Free { key: u64 },
+    Free { key: u64, at: u64 },
+    /// Without `bytes` it may be any part. `host` is the address of an upload's or download's other end.
+    Touched { key: u64, how: Touch, offset: u64, bytes: Option<u64>, host: u64 },
+
+    /// A thread was running a kernel's [`Code`](crate::Code). It comes before that kernel's end.
+    Sample { at: u64, weight: u32, code: u32 },
 
     /// `program` is a hash of the program's text and options.
     Build { program: u64, step: BuildStep, succeeded: bool, start: u64, end: u64 },

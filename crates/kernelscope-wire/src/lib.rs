@@ -5,6 +5,7 @@
 
 pub mod buckets;
 mod clock;
+mod code;
 mod codec;
 mod event;
 pub mod totals;
@@ -12,4 +13,7 @@ pub mod totals;
 pub mod transport;
 
 pub use clock::{Calibration, Clock, TickScale};
-pub use event::{ADDRESS_BIT, BuildStep, Event, OVER_LIMIT_NAME, Role, Transfer};
+pub use code::Code;
+pub use event::{
+    ADDRESS_BIT, Access, BuildStep, Event, OVER_LIMIT_NAME, Origin, Role, Touch, Transfer,
+};

@@ -26,7 +26,7 @@ fn an_event_never_arrives_before_the_definition_that_another_thread_sent() {
     let defined = AtomicU64::new(0);
     let (mut known, mut uses) = (0, [0; 3]);
     let mut check = |_, event: Event| match event {
-        Event::Free { key } => {
+        Event::Free { key, .. } => {
             assert_eq!(key, known + 1);
             known = key;
         }
@@ -41,7 +41,7 @@ fn an_event_never_arrives_before_the_definition_that_another_thread_sent() {
         let (sender, defined) = (&sender, &defined);
         let mut writers = vec![scope.spawn(move || {
             for key in 1..=DEFINITIONS {
-                assert!(sender.send_ordered(Event::Free { key }));
+                assert!(sender.send_ordered(Event::Free { key, at: 0 }));
                 defined.store(key, SeqCst);
             }
         })];
@@ -68,12 +68,12 @@ fn a_use_arrives_before_the_free_that_followed_it() {
     let mut streams = [sender.stream(), sender.stream()];
     for key in 0..5_000 {
         streams[key as usize % 2].send(Event::Enter { name: 0, at: key });
-        sender.send_ordered(Event::Free { key });
+        sender.send_ordered(Event::Free { key, at: 0 });
     }
     let mut order = Vec::new();
     receiver.drain(|_, event| match event {
         Event::Enter { at, .. } => order.push(2 * at),
-        Event::Free { key } => order.push(2 * key + 1),
+        Event::Free { key, .. } => order.push(2 * key + 1),
         other => panic!("{other:?}"),
     });
     assert_eq!(order, (0..10_000).collect::<Vec<_>>());
@@ -85,7 +85,7 @@ fn with_nobody_reading_the_overflow_is_counted_and_the_journal_still_has_room() 
     let (sender, mut receiver) = connected();
     let mut stream = sender.stream();
     (0..SENT).for_each(|end| stream.send(Event::Call { name: 0, start: 0, end }));
-    assert!(sender.send_ordered(Event::Free { key: 1 }));
+    assert!(sender.send_ordered(Event::Free { key: 1, at: 0 }));
     let mut received = 0;
     receiver.drain(|_, _| received += 1);
     let losses = receiver.losses();

@@ -63,6 +63,7 @@ pub mod opencl;
 mod parent;
 mod pool;
 mod record;
+mod sampling;
 mod task;
 mod timer;
 #[cfg(feature = "tracing")]
@@ -72,11 +73,12 @@ pub use allocator::TrackingAllocator;
 pub use cache::{KernelCache, KernelCacheBuilder};
 pub use control::{is_enabled, isolated, report, reset, set_enabled, set_tag};
 pub use kernelscope_cache::{CacheKey, Compiled, KeyBuilder};
-pub use kernelscope_core::profile::{Lost, Operation, UsageBasis};
+pub use kernelscope_core::profile::{Lost, Operation, PeakBuffer, UsageBasis};
 pub use kernelscope_core::report::{
-    CallTreeNode, Consistency, DeviceMemory, DeviceSummary, ExecutionStatistics, Finding,
-    HostSummary, KernelCacheStatistics, MemoryUsageAnalysis, OperationStatistics, PoolStatistics,
-    ProcessSummary, ProfilerStats, ProgramStatistics, Report, RunSummary, VariantStatistics,
+    AccessPattern, CallTreeNode, Consistency, DeviceMemory, DeviceSummary, ExecutionStatistics,
+    Finding, FindingKind, FragmentationBasis, HostSummary, KernelCacheStatistics,
+    MemoryUsageAnalysis, OperationStatistics, PoolStatistics, ProcessSummary, ProfilerStats,
+    ProgramStatistics, Report, RunSummary, VariantStatistics,
 };
 pub use parent::Parent;
 pub use pool::{HostBlock, HostMemory, Pool, PoolMemory, Pooled};

@@ -97,6 +97,7 @@ impl Device<'_> {
                 duration_ns: (outcome.into() == Outcome::Success).then(|| nanoseconds(duration)),
                 launched_at: None,
                 is_nested: false,
+                buffers: None,
                 memory: memory.into().map(|bytes| (const { UsageBasis::Reported.name() }, bytes)),
             });
         }

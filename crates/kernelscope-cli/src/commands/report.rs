@@ -160,6 +160,7 @@ fn find_kernel(report: &Report, wanted: &str) -> Result<String> {
 fn keep(report: &mut Report, wanted: impl Fn(&str) -> bool) {
     report.kernels.retain(|row| wanted(&row.kernel_name));
     report.memory.retain(|row| wanted(&row.kernel_name));
+    report.findings.retain(|finding| wanted(&finding.subject));
     report.scopes.retain(|row| wanted(&row.name));
     prune_tree(&mut report.call_tree, |_, node| wanted(&node.stats.name));
     report.programs.retain(|row| row.kernels.iter().any(|name| wanted(name)));

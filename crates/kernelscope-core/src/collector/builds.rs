@@ -11,6 +11,7 @@ use crate::profile::{ObservedCache, Operation, OperationTotals, Profile, Program
 #[derive(Default)]
 pub struct Builds {
     programs: BTreeMap<u64, ProgramTotals>,
+    compiled: HashSet<u64>,
     released: HashSet<u64>,
     cache: ObservedCache,
     compilations: OperationTotals,
@@ -23,6 +24,9 @@ impl Builds {
         match step {
             BuildStep::Compile => {
                 totals.compiles = 1;
+                if succeeded && program.is_some_and(|program| !self.compiled.insert(program)) {
+                    (totals.repeats, totals.repeat_ns) = (1, ns);
+                }
                 self.cache.misses += 1;
                 self.cache.evictions +=
                     u64::from(program.is_some_and(|p| self.released.remove(&p)));

@@ -119,6 +119,11 @@ impl Calls {
         Some(())
     }
 
+    pub fn scope_of(&self, call: u32) -> Option<String> {
+        let named = |id: u32| self.names.get(id as usize)?.as_ref();
+        Some(named(named(call)?.parent?)?.name.clone())
+    }
+
     /// Accounts for the calls that have not returned, so that a program stopped while it hangs
     /// is not said to have been working.
     pub fn add_open_time(&self, now_ns: u64, shared: &mut Shared) {

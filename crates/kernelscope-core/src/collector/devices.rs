@@ -8,7 +8,7 @@ const MAX_DEVICES: usize = 1024;
 /// No clock has run for as short a time as this when a command starts.
 const EARLIEST_REAL_NS: u64 = 1000;
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct DeviceIndex(usize);
 
 pub struct Devices {

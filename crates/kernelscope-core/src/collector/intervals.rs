@@ -11,7 +11,7 @@ const EXACT: usize = 1 << 16;
 const INTERVALS_PER_BLOCK: usize = 256;
 const BLOCKS: usize = 4096;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct IntervalUnion {
     /// Each begins where the one before it ends, and the first at 0.
     blocks: Vec<Block>,

@@ -5,12 +5,13 @@
 //! process ends or a snapshot is taken. Only what cannot be merged afterwards, the unions of
 //! intervals, is shared between processes.
 
-mod buffers;
 mod builds;
 mod calls;
 mod devices;
 mod intervals;
+mod memory;
 mod process;
+mod samples;
 mod site;
 
 use std::collections::BTreeMap;

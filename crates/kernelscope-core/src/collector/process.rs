@@ -4,15 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kernelscope_wire::{Event, OVER_LIMIT_NAME, Transfer};
 
-use super::buffers::Buffers;
 use super::builds::Builds;
 use super::calls::Calls;
 use super::devices::DeviceIndex;
+use super::memory::Memory;
+use super::samples::Samples;
 use super::site::Site;
 use super::{Shared, define, defined};
 use crate::Merge;
 use crate::profile::{
-    CPU_DEVICE, Device, Operation, OperationTotals, Process, Profile, Run, VariantKey,
+    BufferUse, CPU_DEVICE, Device, KernelTotals, Operation, OperationTotals, Process, Profile, Run,
+    VariantKey,
 };
 
 const MAX_NOTICES: usize = 32;
@@ -25,10 +27,12 @@ pub struct ProcessTotals {
     name: String,
     api: String,
     notices: BTreeSet<String>,
-    devices: Vec<Option<DeviceIndex>>,
+    /// Each with whether it is a CPU.
+    devices: Vec<Option<(DeviceIndex, bool)>>,
     sites: Vec<Option<Site>>,
     calls: Calls,
-    buffers: Buffers,
+    memory: Memory,
+    samples: Samples,
     builds: Builds,
     transfers: BTreeMap<(DeviceIndex, Operation), OperationTotals>,
     transfers_issued: u64,
@@ -67,12 +71,16 @@ impl ProcessTotals {
             Event::Call { name, start, end } => self.calls.end(thread, name, start, end, shared)?,
             Event::Launch { site, at, memory } => {
                 let at_ns = shared.scale.instant_ns(at);
-                defined(&mut self.sites, site)?.launch(at_ns, memory, &mut self.buffers);
+                let site = defined(&mut self.sites, site)?;
+                site.launch(at_ns, self.memory.launch(site.kernel, memory));
             }
             Event::Completed { site, call, queued_ns, start_ns, end_ns } => {
                 let site = defined(&mut self.sites, site)?;
                 let duration_ns = shared.devices.ran(site.device, start_ns, end_ns);
                 site.complete(queued_ns, start_ns, duration_ns);
+                if let Some(clock) = site.clock.as_ref().filter(|_| duration_ns.is_some()) {
+                    self.samples.claim(site.kernel, clock, start_ns, end_ns);
+                }
                 self.calls.issued(call, duration_ns.unwrap_or(0))?;
             }
             _ => self.route_rare(event, shared)?,
@@ -92,12 +100,29 @@ impl ProcessTotals {
             Event::CallName { id, parent, role, name } => {
                 self.calls.define(id, parent, role, name)?
             }
-            Event::Device { id, identity, name, platform, driver, memory_bytes } => {
+            Event::Device {
+                id,
+                identity,
+                name,
+                platform,
+                driver,
+                memory_bytes,
+                largest_allocation_bytes,
+                is_cpu,
+            } => {
                 let [identity, name, platform, driver] =
                     [identity, name, platform, driver].map(String::from);
                 let host = String::new();
-                let device = Device { host, platform, identity, name, driver, memory_bytes };
-                define(&mut self.devices, id, shared.devices.index_of(device)?)?;
+                let device = Device {
+                    host,
+                    platform,
+                    identity,
+                    name,
+                    driver,
+                    memory_bytes,
+                    largest_allocation_bytes,
+                };
+                define(&mut self.devices, id, (shared.devices.index_of(device)?, is_cpu))?;
             }
             Event::Site {
                 id,
@@ -115,7 +140,8 @@ impl ProcessTotals {
                 let (global, local) = (global.to_vec(), local.to_vec());
                 let key =
                     VariantKey { program, global, local, local_memory_bytes, private_memory_bytes };
-                let site = Site::new(*defined(&mut self.devices, device)?, name, key);
+                let (device, is_cpu) = *defined(&mut self.devices, device)?;
+                let site = Site::new(device, is_cpu, self.memory.kernel(device, &name), key);
                 define(&mut self.sites, id, site)?;
             }
             Event::Refused { site, at } => {
@@ -129,7 +155,7 @@ impl ProcessTotals {
             }
             Event::Transferred { device, call, kind, bytes, start_ns, end_ns } => {
                 self.transfers_ended += 1;
-                let device = *defined(&mut self.devices, device)?;
+                let (device, _) = *defined(&mut self.devices, device)?;
                 match shared.devices.ran(device, start_ns, end_ns) {
                     Some(duration_ns) => {
                         let key = (device, operation_of(kind));
@@ -139,14 +165,21 @@ impl ProcessTotals {
                     None => self.transfers_untimed += 1,
                 }
             }
-            Event::Allocate { call, key, bytes } => {
-                self.buffers.allocate(key, bytes);
+            Event::Allocate { call, key, bytes, access, origin, at } => {
+                self.memory.allocate(key, bytes, access, origin, call, shared.scale.instant_ns(at));
                 self.calls.allocated(call, bytes)?;
             }
             Event::View { key, parent, offset, bytes } => {
-                self.buffers.view(key, parent, offset, bytes);
+                self.memory.view(key, parent, offset, bytes);
             }
-            Event::Free { key } => self.buffers.free(key),
+            Event::Free { key, at } => self.memory.free(key, shared.scale.instant_ns(at)),
+            Event::AllocationFailed {} => self.memory.failures += 1,
+            Event::Touched { key, how, offset, bytes, host } => {
+                self.memory.touch(key, how, bytes.map(|bytes| (offset, bytes)), host);
+            }
+            Event::Sample { at, weight, code } => {
+                self.samples.add(shared.scale.instant_ns(at), weight, code)
+            }
             Event::Build { program, step, succeeded, start, end } => {
                 let (start_ns, end_ns) =
                     (shared.scale.instant_ns(start), shared.scale.instant_ns(end));
@@ -168,7 +201,8 @@ impl ProcessTotals {
     /// A program may report, from its own events, work that the probe has seen too.
     fn recorded_and_not_seen(&self) -> Profile {
         let mut recorded = self.recorded.clone();
-        let kernels: BTreeSet<_> = self.sites.iter().flatten().map(|site| &site.name).collect();
+        let kernels: BTreeSet<_> =
+            self.sites.iter().flatten().map(|site| &self.memory.name_of(site.kernel).1).collect();
         let mut is_repeat = false;
         let mut keep_unless = |is_seen: bool| {
             is_repeat |= is_seen;
@@ -195,6 +229,30 @@ impl ProcessTotals {
         recorded
     }
 
+    /// What is kept by kernel name and not by site, and device memory as a whole.
+    fn add_memory_to(&self, profile: &mut Profile, now_ns: u64, shared: &Shared) {
+        let (saw_all_frees, saw_all) =
+            (!self.structure_lost, self.dropped == 0 && self.orphans == 0);
+        let mut samples = self.samples.totals();
+        for (kernel, buffers) in self.memory.kernel_totals() {
+            let totals = KernelTotals {
+                buffers: if saw_all { buffers } else { BufferUse::unknown() },
+                samples: samples.remove(&kernel).filter(|_| saw_all).unwrap_or_default(),
+                ..KernelTotals::default()
+            };
+            let (device, name) = self.memory.name_of(kernel);
+            let kernels = &mut shared.devices.totals_in(profile, *device).kernels;
+            kernels.entry(name.clone()).and_modify(|known| known.merge_from(&totals));
+        }
+        let scope_of = |call| self.calls.scope_of(call);
+        profile.allocations.merge_from(&self.memory.totals(
+            saw_all_frees,
+            saw_all,
+            now_ns,
+            scope_of,
+        ));
+    }
+
     /// Adds these totals to `profile`, and describes the process.
     pub fn add_to(
         &self,
@@ -213,8 +271,10 @@ impl ProcessTotals {
             profile.lost.unfinished.merge_from(&totals.unfinished);
             profile.lost.invalid_timestamps.merge_from(&totals.untimed);
             let kernels = &mut shared.devices.totals_in(profile, site.device).kernels;
-            kernels.entry(site.name.clone()).or_default().merge_from(&totals);
+            let (_, name) = self.memory.name_of(site.kernel);
+            kernels.entry(name.clone()).or_default().merge_from(&totals);
         }
+        self.add_memory_to(profile, now_ns, shared);
         for ((device, operation), totals) in &self.transfers {
             let transfers = &mut shared.devices.totals_in(profile, *device).transfers;
             transfers.entry(*operation).or_default().merge_from(totals);
@@ -224,7 +284,6 @@ impl ProcessTotals {
         lost.invalid_timestamps.merge_from(&self.transfers_untimed);
         lost.dropped.merge_from(&self.dropped.saturating_add(self.orphans));
         profile.notices.merge_from(&self.notices);
-        profile.allocations.merge_from(&self.buffers.totals(!self.structure_lost));
         self.builds.add_to(profile, &self.api);
         self.calls.add_to(profile);
         // After a loss, a call that seems to be open may have ended long ago.

@@ -1,7 +1,8 @@
 //! The launches of one variant of a kernel, in one process.
 
-use super::buffers::{Buffers, UsageMemo};
 use super::devices::DeviceIndex;
+use super::memory::KernelIndex;
+use super::samples::DeviceClock;
 use crate::Distribution;
 use crate::profile::{
     FirstExecution, KernelTotals, Run, UsageBasis, VariantKey, VariantTotals, Variants, Window,
@@ -9,7 +10,9 @@ use crate::profile::{
 
 pub struct Site {
     pub device: DeviceIndex,
-    pub name: String,
+    pub kernel: KernelIndex,
+    /// Only on a CPU device, whose kernels are sampled.
+    pub clock: Option<Box<DeviceClock>>,
     key: VariantKey,
     accepted: Occurrences,
     refused: Occurrences,
@@ -21,7 +24,6 @@ pub struct Site {
     steady: Distribution,
     queue_wait: Distribution,
     memory: Distribution,
-    usage: UsageMemo,
 }
 
 #[derive(Clone, Copy)]
@@ -56,10 +58,11 @@ impl Occurrences {
 }
 
 impl Site {
-    pub fn new(device: DeviceIndex, name: String, key: VariantKey) -> Self {
+    pub fn new(device: DeviceIndex, is_cpu: bool, kernel: KernelIndex, key: VariantKey) -> Self {
         Self {
             device,
-            name,
+            kernel,
+            clock: is_cpu.then(Box::default),
             key,
             accepted: Occurrences::NONE,
             refused: Occurrences::NONE,
@@ -70,14 +73,16 @@ impl Site {
             steady: Distribution::default(),
             queue_wait: Distribution::default(),
             memory: Distribution::default(),
-            usage: UsageMemo::default(),
         }
     }
 
     #[inline]
-    pub fn launch(&mut self, at_ns: u64, memory: Option<&[u64]>, buffers: &mut Buffers) {
+    pub fn launch(&mut self, at_ns: u64, bytes: Option<u64>) {
         self.accepted.note(at_ns);
-        if let Some(bytes) = memory.and_then(|keys| buffers.usage(keys, &mut self.usage)) {
+        if let Some(clock) = &mut self.clock {
+            clock.launch(at_ns);
+        }
+        if let Some(bytes) = bytes {
             self.sampled.note(at_ns);
             self.memory.record(bytes);
         }
@@ -89,10 +94,12 @@ impl Site {
 
     pub fn fail(&mut self) {
         self.failed += 1;
+        self.clock.iter_mut().for_each(|clock| clock.end(0));
     }
 
     #[inline]
     pub fn complete(&mut self, queued_ns: u64, start_ns: u64, duration_ns: Option<u64>) {
+        self.clock.iter_mut().for_each(|clock| clock.end(queued_ns));
         let timed = duration_ns.is_some();
         self.untimed += u64::from(!timed);
         let queue_wait_ns = start_ns.checked_sub(queued_ns).filter(|_| timed && queued_ns > 0);
@@ -136,6 +143,7 @@ impl Site {
             memory_sampled: self.sampled.window(run).filter(|_| memory_is_known),
             memory_basis: UsageBasis::Arguments,
             variants: Variants(accepted.map(|_| (self.key.clone(), variant)).into_iter().collect()),
+            ..KernelTotals::default()
         }
     }
 }

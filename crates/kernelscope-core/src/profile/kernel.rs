@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::BufferUse;
 use crate::merge::merge_fields;
 use crate::{Distribution, Merge};
 
@@ -24,10 +25,13 @@ pub struct KernelTotals {
     pub memory: Distribution,
     pub memory_sampled: Option<Window>,
     pub memory_basis: UsageBasis,
+    pub buffers: BufferUse,
+    /// Instruction samples, by the number of their [`kernelscope_wire::Code`].
+    pub samples: BTreeMap<u32, u64>,
     pub variants: Variants,
 }
 
-merge_fields!(KernelTotals: failed, unfinished, untimed, launched, first, queue_wait, memory, memory_sampled, memory_basis, variants);
+merge_fields!(KernelTotals: failed, unfinished, untimed, launched, first, queue_wait, memory, memory_sampled, memory_basis, buffers, samples, variants);
 
 impl KernelTotals {
     /// The durations of all timed executions.

@@ -5,6 +5,7 @@
 
 mod file;
 mod kernel;
+mod memory;
 mod remedies;
 mod run;
 mod scopes;
@@ -21,6 +22,7 @@ pub use file::{FORMAT_VERSION, ReadError, has_signature};
 pub use kernel::{
     FirstExecution, KernelTotals, UsageBasis, VariantKey, VariantTotals, Variants, Window,
 };
+pub use memory::{AllocationTotals, BufferUse, Fullest, PeakBuffer};
 pub use remedies::{CacheTotals, DiskTotals, PoolTotals};
 pub use run::{Ending, Lost, Process, Run};
 pub use scopes::{Allocations, NodeId, ScopeKind, ScopeTotals, ScopeTree, Visit};
@@ -92,6 +94,7 @@ pub struct Device {
     pub name: String,
     pub driver: String,
     pub memory_bytes: Option<u64>,
+    pub largest_allocation_bytes: Option<u64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -120,14 +123,15 @@ macro_rules! named_enum {
                 match self { $(Self::$variant => $text),* }
             }
 
-            pub(crate) fn named(text: &str) -> Option<Self> {
+            /// The one with this name.
+            pub fn named(text: &str) -> Option<Self> {
                 [$(Self::$variant),*].into_iter().find(|variant| variant.name() == text)
             }
         }
     };
 }
 
-use named_enum;
+pub(crate) use named_enum;
 
 named_enum! {
     /// A kind of work. Those up to `Migrate` are device time, and the rest are host time.
@@ -189,9 +193,12 @@ pub struct ProgramTotals {
     pub build_ns: u64,
     /// Reading its binaries back.
     pub fetch_ns: u64,
+    /// The compiles that followed a successful one in the same process.
+    pub repeats: u64,
+    pub repeat_ns: u64,
 }
 
-merge_fields!(ProgramTotals: compiles, loads, failures, build_ns, fetch_ns);
+merge_fields!(ProgramTotals: compiles, loads, failures, build_ns, fetch_ns, repeats, repeat_ns);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ObservedCache {
@@ -202,20 +209,6 @@ pub struct ObservedCache {
 }
 
 merge_fields!(ObservedCache: hits, misses, evictions, compile_ns);
-
-/// Device memory.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct AllocationTotals {
-    pub count: u64,
-    pub bytes: u64,
-    /// The most that one process held at once.
-    pub peak: Peak,
-    /// Not freed when the profile was written.
-    pub live_bytes: Sum,
-    pub unmatched_frees: u64,
-}
-
-merge_fields!(AllocationTotals: count, bytes, peak, live_bytes, unmatched_frees);
 
 /// A largest value, which is `None` for good once a candidate was unknown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

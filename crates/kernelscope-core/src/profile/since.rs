@@ -56,6 +56,15 @@ fn scope(later: &mut ScopeTotals, earlier: &ScopeTotals) {
     peak(&mut later.heap_peak, earlier.heap_peak);
 }
 
+fn sum(later: &mut Sum, earlier: Sum) {
+    later.0 = later.0.zip(earlier.0).and_then(|(all, before)| all.checked_sub(before));
+}
+
+fn count(later: &mut u64, earlier: &u64) -> bool {
+    take(later, *earlier);
+    *later > 0
+}
+
 fn peak(later: &mut Peak, earlier: Peak) {
     if *later == earlier && earlier != Peak::default() {
         *later = Peak(None);
@@ -66,10 +75,7 @@ fn peak(later: &mut Peak, earlier: Peak) {
 fn cache(later: &mut CacheTotals, earlier: &CacheTotals) -> bool {
     take_fields!(later, earlier; memory_hits, disk_hits, memory_evictions, disk_evictions);
     take_fields!(later, earlier; compile_ns, saved_ns, loading_ns, storing_ns);
-    each_pair(&mut later.misses, &earlier.misses, |later, earlier| {
-        take(later, *earlier);
-        *later > 0
-    });
+    each_pair(&mut later.misses, &earlier.misses, count);
     true
 }
 
@@ -82,8 +88,7 @@ fn pool(later: &mut PoolTotals, earlier: &PoolTotals) -> bool {
 
 fn operation(later: &mut OperationTotals, earlier: &OperationTotals) -> bool {
     later.durations = later.durations.since(&earlier.durations);
-    later.bytes.0 =
-        later.bytes.0.zip(earlier.bytes.0).and_then(|(all, before)| all.checked_sub(before));
+    sum(&mut later.bytes, earlier.bytes);
     later.durations.count() > 0
 }
 
@@ -91,6 +96,11 @@ fn kernel(later: &mut KernelTotals, earlier: &KernelTotals) -> bool {
     take(&mut later.failed, earlier.failed);
     later.first.take_if(|_| earlier.first.is_some());
     later.memory = later.memory.since(&earlier.memory);
+    later.buffers.rounded = later.buffers.rounded.since(&earlier.buffers.rounded);
+    take_fields!(later.buffers, earlier.buffers; reused, proved_used_bytes, later_launches, read_only, fresh);
+    sum(&mut later.buffers.given, earlier.buffers.given);
+    sum(&mut later.buffers.proved_bytes, earlier.buffers.proved_bytes);
+    each_pair(&mut later.samples, &earlier.samples, count);
     later.memory_sampled.take_if(|_| earlier.memory_sampled.is_some());
     each_pair(&mut later.variants.0, &earlier.variants.0, |later, earlier| {
         later.warm_ups = later.warm_ups.since(&earlier.warm_ups);

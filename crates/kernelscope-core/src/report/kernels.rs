@@ -5,6 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::vectorization::Vectorization;
 use super::{DeviceView, OperationStatistics, ms, program_id, ratio, sort_descending};
 use crate::profile::{KernelTotals, VariantKey, VariantTotals};
 
@@ -27,9 +28,13 @@ pub struct ExecutionStatistics {
     /// Its share, from 0 to 1, of the time of all kernels.
     pub time_share: Option<f64>,
     pub last_execution_time: Option<Timestamp>,
+    /// Sampled, like the next three: at least half of its time is in packed instructions.
     pub use_vectorization: Option<bool>,
     pub vector_width: Option<u32>,
     pub vectorization_factor: Option<u32>,
+    pub packed_time_share: Option<f64>,
+    /// How many samples those rest on.
+    pub instruction_samples: Option<u64>,
     /// From start to end.
     pub timing: OperationStatistics,
     /// From queued to start.
@@ -66,6 +71,8 @@ impl ExecutionStatistics {
         variants.sort_by_key(|(_, variant)| {
             std::cmp::Reverse(variant.steady.sum().saturating_add(variant.warm_ups.sum()))
         });
+        let sampled = Vectorization::of(totals);
+        let packing = sampled.as_ref().map(|sampled| sampled.packing);
         Self {
             kernel_name: name.into(),
             device: view.device.name.clone(),
@@ -79,9 +86,12 @@ impl ExecutionStatistics {
             average_execution_time_ms: timing.avg_duration_ms,
             time_share: None,
             last_execution_time: totals.launched.map(|window| window.last),
-            use_vectorization: None,
-            vector_width: None,
-            vectorization_factor: None,
+            use_vectorization: packing.map(|packing| packing.is_some()),
+            vector_width: packing.map(|packing| packing.map_or(0, |(bits, _)| bits.into())),
+            vectorization_factor: packing
+                .map(|packing| packing.map_or(1, |(_, lanes)| lanes.into())),
+            packed_time_share: sampled.as_ref().map(|sampled| sampled.packed_share),
+            instruction_samples: sampled.map(|sampled| sampled.samples),
             timing,
             queue_wait: OperationStatistics::of_kernel(&totals.queue_wait),
             first_execution_ms: totals.first.and_then(|first| first.duration_ns).map(ms),

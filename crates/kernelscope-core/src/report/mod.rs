@@ -3,6 +3,8 @@
 //! Durations are milliseconds and sizes are bytes. What cannot be known is `None`.
 
 mod caches;
+mod device_memory;
+mod findings;
 mod kernels;
 mod memory;
 mod operations;
@@ -11,6 +13,7 @@ mod programs;
 mod queries;
 mod run;
 mod scopes;
+mod vectorization;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -20,8 +23,10 @@ use serde::Serialize;
 use crate::profile::{Device, DeviceTotals};
 use crate::{Merge, Profile};
 pub use caches::KernelCacheStatistics;
+pub use device_memory::DeviceMemory;
+pub use findings::{Finding, FindingKind};
 pub use kernels::{ExecutionStatistics, VariantStatistics};
-pub use memory::{DeviceMemory, MemoryUsageAnalysis};
+pub use memory::{AccessPattern, FragmentationBasis, MemoryUsageAnalysis};
 pub use operations::{Consistency, OperationStatistics};
 pub use pools::PoolStatistics;
 pub use programs::ProgramStatistics;
@@ -57,16 +62,6 @@ pub struct Report {
     profile: Arc<Profile>,
 }
 
-/// Something worth fixing.
-#[derive(Clone, Debug, Serialize)]
-pub struct Finding {
-    pub kind: String,
-    pub subject: String,
-    pub message: String,
-    pub estimated_saving_ms: Option<f64>,
-    pub estimated_saving_bytes: Option<u64>,
-}
-
 /// A device with the totals of all ranks that used it.
 struct DeviceView<'a> {
     device: &'a Device,
@@ -89,12 +84,12 @@ impl Report {
             .collect();
         let written_at = profile.runs.iter().map(|run| run.time_at(run.duration_ns)).max();
         let written_at = written_at.unwrap_or_default();
-        Self {
+        let mut report = Self {
             schema: SCHEMA,
             run: RunSummary::new(profile, &devices),
             kernels: kernels::rows(&devices),
             operations: operations::rows(profile),
-            memory: memory::rows(&devices, written_at),
+            memory: memory::rows(profile, &devices, written_at),
             caches: caches::rows(profile, written_at),
             scopes,
             findings: Vec::new(),
@@ -107,7 +102,10 @@ impl Report {
             programs: programs::rows(profile),
             call_tree,
             profile: Arc::clone(&shared),
-        }
+        };
+        report.findings = findings::all(&report, &devices);
+        memory::recommend(&mut report.memory, &report.findings);
+        report
     }
 }
 

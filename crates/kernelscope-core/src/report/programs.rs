@@ -20,6 +20,9 @@ pub struct ProgramStatistics {
     pub build_time_ms: f64,
     /// Reading its binaries back, which makes some drivers finish compiling.
     pub binary_fetch_time_ms: f64,
+    /// The compiles that followed a successful one in the same process.
+    pub repeat_count: u64,
+    pub repeat_time_ms: f64,
 }
 
 pub(super) fn rows(profile: &Profile) -> Vec<ProgramStatistics> {
@@ -38,6 +41,8 @@ pub(super) fn rows(profile: &Profile) -> Vec<ProgramStatistics> {
             failure_count: totals.failures,
             build_time_ms: ms(totals.build_ns),
             binary_fetch_time_ms: ms(totals.fetch_ns),
+            repeat_count: totals.repeats,
+            repeat_time_ms: ms(totals.repeat_ns),
         })
         .collect();
     sort_descending(&mut rows, |row| Some(row.build_time_ms + row.binary_fetch_time_ms));

@@ -3,9 +3,11 @@
 use super::page::{FAINT, HEADING, PLAIN, Page};
 use super::summary::device_title;
 use super::table::Table;
-use super::units::{bytes, count, counted, duration, percent};
-use super::{Layout, warnings};
-use crate::report::{ExecutionStatistics, MemoryUsageAnalysis, Report, VariantStatistics};
+use super::units::{bytes, count, counted, duration, percent, vector_width};
+use super::{Layout, findings, warnings};
+use crate::report::{
+    ExecutionStatistics, FragmentationBasis, MemoryUsageAnalysis, Report, VariantStatistics,
+};
 
 pub fn kernel_detail(report: &Report, layout: Layout) -> String {
     let mut page = Page::new(layout);
@@ -22,6 +24,9 @@ pub fn kernel_detail(report: &Report, layout: Layout) -> String {
         if let Some(row) = report.memory.iter().find(its_own) {
             memory(&mut page, row);
         }
+        let about_it =
+            report.findings.iter().filter(|f| f.is_about(&kernel.kernel_name, kernel.device_index));
+        findings::write(&mut page, about_it, layout.rows);
     }
     warnings::write(&mut page, &report.run);
     page.text
@@ -36,6 +41,18 @@ fn executions(page: &mut Page, kernel: &ExecutionStatistics) {
         count(kernel.unfinished_executions),
     );
     page.paragraph(PLAIN, "", &outcomes);
+    if let Some((samples, lanes)) = kernel.instruction_samples.zip(kernel.vectorization_factor) {
+        let (width, share) = (
+            vector_width(kernel.vector_width),
+            percent(kernel.packed_time_share.map(|share| 100.0 * share)),
+        );
+        let (lanes, samples) = (counted(lanes.into(), "element"), counted(samples, "sample"));
+        page.paragraph(
+            PLAIN,
+            "",
+            &format!("Code: {width}, {lanes} at a time; {share} packed in {samples}"),
+        );
+    }
     let column = |times: &crate::report::OperationStatistics, first_ms| {
         [
             ("timed", count(times.count)),
@@ -91,6 +108,8 @@ fn variants(page: &mut Page, kernel: &ExecutionStatistics) {
 }
 
 fn memory(page: &mut Page, memory: &MemoryUsageAnalysis) {
+    let share = |share: Option<f64>| percent(share.map(|share| 100.0 * share));
+    let is_modelled = memory.fragmentation_basis == Some(FragmentationBasis::Modelled);
     let rounded = |figure: Option<f64>| bytes(figure.map(|figure| figure.round() as u64));
     let rows = [
         ("samples", count(memory.sample_count)),
@@ -98,8 +117,18 @@ fn memory(page: &mut Page, memory: &MemoryUsageAnalysis) {
         ("average", rounded(memory.average_memory_usage)),
         ("peak", bytes(memory.peak_memory_usage)),
         ("deviation", rounded(memory.memory_standard_deviation)),
+        ("to reserve", bytes(memory.recommended_memory_allocation)),
+        ("allocation overhead", percent(memory.allocation_overhead_percentage)),
+        ("buffers reused", share(memory.pooling_effectiveness_score)),
+        (
+            if is_modelled { "fragmentation, modelled" } else { "fragmentation" },
+            share(memory.fragmentation_score),
+        ),
     ];
     Table::new("Memory per launch", &rows, rows.len(), |row| row.0.into())
         .column("", |row| row.1.clone())
         .write(page);
+    let patterns: Vec<_> =
+        memory.access_patterns.iter().flatten().map(|p| p.name().replace('_', " ")).collect();
+    page.paragraph(PLAIN, "  Seen: ", &patterns.join(", "));
 }

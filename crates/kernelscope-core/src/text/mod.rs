@@ -1,6 +1,7 @@
 //! A report as text for a person to read.
 
 mod detail;
+mod findings;
 mod names;
 mod page;
 mod remedies;
@@ -11,6 +12,7 @@ pub mod units;
 mod warnings;
 
 pub use detail::kernel_detail;
+pub(crate) use names::elide;
 pub use names::printable;
 pub use summary::summary;
 

@@ -3,9 +3,9 @@
 use super::names::{elide, printable};
 use super::page::{BAR, FAINT, HEADING, PLAIN, Page, WARNING};
 use super::table::Table;
-use super::units::{bandwidth, bytes, count, counted, duration, percent};
-use super::{Layout, remedies, tree, warnings};
-use crate::profile::Operation;
+use super::units::{bandwidth, bytes, count, counted, duration, percent, vector_width};
+use super::{Layout, findings, remedies, tree, warnings};
+use crate::profile::{Operation, PeakBuffer};
 use crate::report::{DeviceSummary, ExecutionStatistics, ProgramStatistics, Report, RunSummary};
 
 const LONGEST_BAR: usize = 40;
@@ -26,6 +26,7 @@ pub fn summary(report: &Report, layout: Layout) -> String {
     remedies::write(&mut page, report);
     calls(&mut page, report, few);
     warnings::write(&mut page, &report.run);
+    findings::write(&mut page, &report.findings, few);
     page.text
 }
 
@@ -139,6 +140,11 @@ fn kernels(page: &mut Page, report: &Report) {
             format!("{mark}{}", percent(row.timing.coefficient_of_variation_percent))
         })
         .column_if(|row| row.failed_executions > 0, "failed", |row| count(row.failed_executions))
+        .column_if(
+            |row| row.vector_width.is_some(),
+            "vectors",
+            |row| vector_width(row.vector_width),
+        )
         .column("first", |row| duration(row.first_execution_ms))
         .write(page);
     if shown.contains(&"variation".into()) && report.kernels.iter().take(limit).any(mixed) {
@@ -201,7 +207,17 @@ fn memory(page: &mut Page, report: &Report, limit: usize) {
     if let Some(live @ 1..) = memory.live_bytes {
         facts += &format!("; {} never freed", bytes(live));
     }
-    page.paragraph(PLAIN, if rows.is_empty() { "" } else { "  " }, &facts);
+    let lead = if rows.is_empty() { "" } else { "  " };
+    page.paragraph(PLAIN, lead, &facts);
+    let describe = |buffer: &PeakBuffer| {
+        let user = buffer.kernels.first().map(|kernel| format!(" for {}", elide(kernel, 30)));
+        let scope = buffer.scope.as_ref().map(|scope| format!(" in {}", elide(scope, 30)));
+        [Some(bytes(buffer.bytes)), user, scope].into_iter().flatten().collect::<String>()
+    };
+    let largest: Vec<_> = memory.peak_buffers.iter().flatten().take(3).map(describe).collect();
+    if largest.len() > 1 {
+        page.paragraph(PLAIN, lead, &format!("Largest at the peak: {}", largest.join(", ")));
+    }
 }
 
 fn builds(page: &mut Page, report: &Report, limit: usize) {

@@ -53,6 +53,10 @@ pub fn percent(percent: impl Into<Option<f64>>) -> String {
     })
 }
 
+pub fn vector_width(bits: Option<u32>) -> String {
+    or_unknown(bits, |bits: u32| if bits == 0 { "scalar".into() } else { format!("{bits}-bit") })
+}
+
 pub fn count(count: u64) -> String {
     let digits = count.to_string();
     let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();

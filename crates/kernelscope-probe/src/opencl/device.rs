@@ -14,6 +14,7 @@ use crate::process::Process;
 pub struct Device {
     pub handle: Handle,
     pub id: u32,
+    pub is_cpu: bool,
 }
 
 /// Ids by root device, whose handles last as long as the process.
@@ -33,8 +34,14 @@ impl Device {
             let id = define(root, driver, process);
             *lock(ids).entry(root).or_insert(id)
         });
-        Self { handle, id }
+        Self { handle, id, is_cpu: is_cpu(root, driver) }
     }
+}
+
+fn is_cpu(device: Handle, driver: &Driver) -> bool {
+    driver
+        .value::<u64>(Query::Device(device), DEVICE_TYPE)
+        .is_some_and(|kind| kind & DEVICE_TYPE_CPU != 0)
 }
 
 pub fn platform_name(device: Handle, driver: &Driver) -> Option<String> {
@@ -52,6 +59,8 @@ fn define(device: Handle, driver: &Driver, process: &Process) -> u32 {
         platform: &platform_name(device, driver).unwrap_or_default(),
         driver: &driver.text(query, DRIVER_VERSION).unwrap_or_default(),
         memory_bytes: driver.value(query, DEVICE_GLOBAL_MEM_SIZE),
+        largest_allocation_bytes: driver.value(query, DEVICE_MAX_MEM_ALLOC_SIZE),
+        is_cpu: is_cpu(device, driver),
     });
     id
 }

@@ -131,9 +131,12 @@ macro_rules! plain {
 plain!(u8, i32, u32, u64, usize, Handle);
 
 pub const SUCCESS: Status = 0;
+/// Of the object, of resources, and of host memory.
+pub const OUT_OF_MEMORY: [Status; 3] = [-4, -5, -6];
 pub const PROFILING_INFO_NOT_AVAILABLE: Status = -7;
 pub const INVALID_VALUE: Status = -30;
 pub const INVALID_OPERATION: Status = -59;
+pub const INVALID_BUFFER_SIZE: Status = -61;
 pub const PLATFORM_NOT_FOUND: Status = -1001;
 
 /// An execution status. Those above it are unfinished, and those below it are errors.
@@ -142,6 +145,9 @@ pub const COMPLETE: i32 = 0;
 pub const PLATFORM_VERSION: u32 = 0x0901;
 pub const PLATFORM_NAME: u32 = 0x0902;
 
+pub const DEVICE_TYPE: u32 = 0x1000;
+pub const DEVICE_TYPE_CPU: u64 = 2;
+pub const DEVICE_MAX_MEM_ALLOC_SIZE: u32 = 0x1010;
 pub const DEVICE_GLOBAL_MEM_SIZE: u32 = 0x101f;
 pub const DEVICE_NAME: u32 = 0x102b;
 pub const DRIVER_VERSION: u32 = 0x102d;
@@ -161,6 +167,11 @@ pub const QUEUE_OUT_OF_ORDER: u64 = 1;
 pub const QUEUE_PROFILING: u64 = 2;
 pub const QUEUE_ON_DEVICE: u64 = 4;
 
+pub const MEM_WRITE_ONLY: u64 = 2;
+pub const MEM_READ_ONLY: u64 = 4;
+pub const MEM_USE_HOST_PTR: u64 = 8;
+pub const MEM_COPY_HOST_PTR: u64 = 32;
+pub const MEM_FLAGS: u32 = 0x1101;
 pub const MEM_SIZE: u32 = 0x1102;
 pub const MEM_HOST_PTR: u32 = 0x1103;
 pub const MEM_REFERENCE_COUNT: u32 = 0x1105;

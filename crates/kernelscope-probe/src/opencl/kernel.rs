@@ -256,6 +256,9 @@ impl Recorder {
             }
         };
         self.stream.send(Event::Launch { site, at, memory });
+        if device.is_cpu {
+            process.opencl.sampling.keep_up(at, process);
+        }
         Some(site)
     }
 }

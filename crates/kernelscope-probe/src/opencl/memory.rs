@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use foldhash::HashMap;
-use kernelscope_wire::{ADDRESS_BIT, Event, Transfer};
+use kernelscope_wire::{ADDRESS_BIT, Access, Event, Origin, Transfer};
 
 use super::driver::{Driver, Query};
 use super::ffi::*;
@@ -60,9 +60,20 @@ pub fn address_key(address: usize) -> u64 {
     if address == 0 { 0 } else { address as u64 | ADDRESS_BIT }
 }
 
+fn report_free(key: u64, process: &Process) {
+    process.sender.send_ordered(Event::Free { key, at: process.clock.now() });
+}
+
 impl Memory {
-    /// Reports a new memory object. `call` names the call that made it.
-    pub fn created(&self, handle: Handle, call: u32, driver: &Driver, process: &Process) {
+    /// Reports a new memory object. `call` names the call that made it. A foreign one may be another API's too.
+    pub fn created(
+        &self,
+        handle: Handle,
+        is_foreign: bool,
+        call: u32,
+        driver: &Driver,
+        process: &Process,
+    ) {
         let (query, key) = (Query::Memory(handle), handle.0 as u64);
         let size_of = |name| driver.value::<usize>(query, name).unwrap_or(0);
         let bytes = size_of(MEM_SIZE) as u64;
@@ -70,7 +81,21 @@ impl Memory {
             (0, address) if address != 0 && self.side_of(address).is_some() => {
                 Event::View { key, parent: address_key(address), offset: 0, bytes }
             }
-            (0, _) => Event::Allocate { call, key, bytes },
+            (0, _) => {
+                let flags = driver.value::<u64>(query, MEM_FLAGS).unwrap_or(0);
+                let has = |flag| flags & flag != 0;
+                let access = match (has(MEM_READ_ONLY), has(MEM_WRITE_ONLY)) {
+                    (true, _) => Access::ReadOnly,
+                    (_, true) => Access::WriteOnly,
+                    _ => Access::ReadWrite,
+                };
+                let origin = match is_foreign || has(MEM_USE_HOST_PTR) {
+                    true => Origin::Shared,
+                    false if has(MEM_COPY_HOST_PTR) => Origin::Copied,
+                    false => Origin::Empty,
+                };
+                Event::Allocate { call, key, bytes, access, origin, at: process.clock.now() }
+            }
             (parent, _) => Event::View {
                 key,
                 parent: parent as u64,
@@ -95,14 +120,14 @@ impl Memory {
         let mut objects = lock(&self.objects);
         let Entry::Occupied(mut object) = objects.entry(handle) else {
             // It was made out of the probe's sight. No allocation has this key.
-            handle.non_null().map(|_| process.sender.send_ordered(Event::Free { key: 0 }));
+            handle.non_null().inspect(|_| report_free(0, process));
             return Released::NotYet;
         };
         object.get_mut().references -= 1;
         if object.get().references > 0 {
             return Released::NotYet;
         }
-        process.sender.send_ordered(Event::Free { key: handle.0 as u64 });
+        report_free(handle.0 as u64, process);
         if object.remove().is_view { Released::View } else { Released::Allocation }
     }
 
@@ -124,14 +149,15 @@ impl Memory {
         process: &Process,
     ) {
         lock(&self.regions).insert(address, Region { bytes, side });
-        let key = address_key(address);
-        process.sender.send_ordered(Event::Allocate { call, key, bytes: bytes as u64 });
+        let (key, bytes, at) = (address_key(address), bytes as u64, process.clock.now());
+        let (access, origin) = (Access::ReadWrite, Origin::Shared);
+        process.sender.send_ordered(Event::Allocate { call, key, bytes, access, origin, at });
     }
 
     /// Returns whether `address` was an allocation.
     pub fn free(&self, address: usize, process: &Process) -> bool {
         if address != 0 {
-            process.sender.send_ordered(Event::Free { key: address_key(address) });
+            report_free(address_key(address), process);
         }
         lock(&self.regions).remove(&address).is_some()
     }

@@ -20,6 +20,7 @@ mod memory;
 mod pending;
 mod queue;
 mod registry;
+mod sampling;
 
 use std::sync::Mutex;
 
@@ -42,13 +43,18 @@ pub struct Objects {
     kernels: Registry<kernel::Kernel>,
     families: kernel::Families,
     memory: memory::Memory,
+    sampling: sampling::Sampling,
     /// The queues that each was recorded for.
     command_buffers: Mutex<HashMap<Handle, Vec<Handle>>>,
 }
 
 impl Objects {
     pub fn new() -> Self {
-        Self { cached: cached::Cached::if_asked_for(), ..Self::default() }
+        Self {
+            cached: cached::Cached::if_asked_for(),
+            sampling: sampling::Sampling::new(),
+            ..Self::default()
+        }
     }
 
     /// For each thread, as the probe first meets it.

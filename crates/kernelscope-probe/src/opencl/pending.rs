@@ -303,6 +303,7 @@ impl Pending {
         if status.is_some_and(|status| status > COMPLETE) {
             return false;
         }
+        super::sampling::report();
         let time_of = |event, name| self.driver.value(Query::Profiling(event), name).unwrap_or(0);
         let time = |name| time_of(event, name);
         match (work, status) {

@@ -85,6 +85,10 @@ word_enum! {
         Kernel,
         /// Under a kernel, and named after what the samples are based on.
         Memory,
+        /// Under a kernel: its memory samples in size classes, and what it did with buffers.
+        Buffers,
+        /// Under a kernel, and named after the number of a [`Code`](crate::Code).
+        Code,
         /// Under a device.
         Operation,
         /// Named after its kernel type.

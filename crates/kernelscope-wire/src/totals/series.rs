@@ -34,6 +34,12 @@ pub enum Counter {
     WarmUpAt,
     WarmUpNs,
     Bytes,
+    /// These are for a kernel's buffers. There, `Allocations` takes in pool requests, and
+    /// `AllocatedBytes` and `Bytes` are what pools lent and what was asked of them.
+    PoolHits,
+    Fresh,
+    ReadOnly,
+    Samples,
     /// Operations whose size is unknown.
     Unsized,
 }

@@ -1,6 +1,7 @@
 //! A pool of buffers in size classes.
 
 mod host;
+mod loans;
 mod shelves;
 
 use std::ops::{Deref, DerefMut};
@@ -12,6 +13,7 @@ use kernelscope_scopes::lock;
 
 use crate::PoolStatistics;
 pub use host::{HostBlock, HostMemory};
+pub(crate) use loans::Loans;
 use shelves::{Shelves, Size};
 
 /// Memory that a [`Pool`] can lend. [`HostMemory`] is one; the features `opencl3` and `cudarc` add
@@ -105,6 +107,7 @@ impl<M: PoolMemory> Pool<M> {
             size_class(bytes as u64).map_or((None, bytes as u64), |(c, size)| (Some(c), size));
         let size = self.size(bytes, class, rounded);
         let idle = lock(&self.shelves).take(size, &self.memory);
+        let is_hit = idle.is_some();
         let (block, size) = match idle {
             Some(block) => (block, size),
             None => uncounted(|| self.allocate(size, rounded))?,
@@ -112,6 +115,7 @@ impl<M: PoolMemory> Pool<M> {
         if M::IS_HOST {
             heap::lent(bytes as i64);
         }
+        Loans::note(is_hit, size);
         Ok(Pooled { pool: self, block: Some(block), size })
     }
 

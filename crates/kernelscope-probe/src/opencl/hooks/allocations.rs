@@ -1,6 +1,6 @@
 //! Making and freeing memory.
 
-use kernelscope_wire::Role;
+use kernelscope_wire::{Event, Role};
 
 use super::events::{let_go_if, marker};
 use crate::opencl::call::{Call, Outcome};
@@ -13,34 +13,34 @@ use crate::opencl::pending::Reach;
 use crate::recorder::Recorder;
 
 hooks! {
-    14 clCreateBuffer(context: Handle, flags: u64, size: usize, host: Opaque, status: Opaque) -> Handle
-        = |call, real()| create(call, Role::Allocate, real);
-    146 clCreateBufferWithProperties(context: Handle, list: Opaque, flags: u64, size: usize, host: Opaque, status: Opaque) -> Handle
-        = |call, real()| create(call, Role::Allocate, real);
-    152 clCreateBufferWithPropertiesINTEL(context: Handle, list: Opaque, flags: u64, size: usize, host: Opaque, status: Opaque) -> Handle
-        = |call, real()| create(call, Role::Allocate, real);
-    153 clCreateBufferNV(context: Handle, flags: u64, more_flags: u64, size: usize, host: Opaque, status: Opaque) -> Handle
-        = |call, real()| create(call, Role::Allocate, real);
-    82 clCreateSubBuffer(parent: Handle, flags: u64, kind: u32, region: Opaque, status: Opaque) -> Handle
-        = |call, real()| create(call, Role::Other, real);
-    15 clCreateImage2D(context: Handle, flags: u64, format: Opaque, width: usize, height: usize, pitch: usize, host: Opaque, status: Opaque) -> Handle
-        = |call, real()| create(call, Role::Allocate, real);
+    14 clCreateBuffer(context: Handle, flags: u64, size: usize, host: Opaque, status: Out<Status>) -> Handle
+        = |call, real(status)| create(call, Made::Buffer(size), status, real);
+    146 clCreateBufferWithProperties(context: Handle, list: In<u64>, flags: u64, size: usize, host: Opaque, status: Out<Status>) -> Handle
+        = |call, real(status)| create(call, Made::Buffer(size).unless_imported(list), status, real);
+    152 clCreateBufferWithPropertiesINTEL(context: Handle, list: In<u64>, flags: u64, size: usize, host: Opaque, status: Out<Status>) -> Handle
+        = |call, real(status)| create(call, Made::Buffer(size).unless_imported(list), status, real);
+    153 clCreateBufferNV(context: Handle, flags: u64, more_flags: u64, size: usize, host: Opaque, status: Out<Status>) -> Handle
+        = |call, real(status)| create(call, Made::Buffer(size), status, real);
+    82 clCreateSubBuffer(parent: Handle, flags: u64, kind: u32, region: Opaque, status: Out<Status>) -> Handle
+        = |call, real(status)| create(call, Made::View, status, real);
+    15 clCreateImage2D(context: Handle, flags: u64, format: Opaque, width: usize, height: usize, pitch: usize, host: Opaque, status: Out<Status>) -> Handle
+        = |call, real(status)| create(call, Made::Image, status, real);
     16 clCreateImage3D(
         context: Handle, flags: u64, format: Opaque, width: usize, height: usize, depth: usize,
-        row_pitch: usize, slice_pitch: usize, host: Opaque, status: Opaque,
-    ) -> Handle = |call, real()| create(call, Role::Allocate, real);
-    96 clCreateImage(context: Handle, flags: u64, format: Opaque, layout: Opaque, host: Opaque, status: Opaque) -> Handle
-        = |call, real()| create(call, Role::Allocate, real);
-    147 clCreateImageWithProperties(context: Handle, list: Opaque, flags: u64, format: Opaque, layout: Opaque, host: Opaque, status: Opaque) -> Handle
-        = |call, real()| create(call, Role::Allocate, real);
-    124 clCreatePipe(context: Handle, flags: u64, packet_size: u32, packets: u32, list: Opaque, status: Opaque) -> Handle
-        = |call, real()| create(call, Role::Allocate, real);
-    66 clCreateFromGLBuffer(context: Handle, flags: u64, buffer: u32, status: Opaque) -> Handle
-        = |call, real()| create(call, Role::Allocate, real);
-    69 clCreateFromGLRenderbuffer(context: Handle, flags: u64, buffer: u32, status: Opaque) -> Handle
-        = |call, real()| create(call, Role::Allocate, real);
-    108 clCreateFromGLTexture(context: Handle, flags: u64, target: u32, level: i32, texture: u32, status: Opaque) -> Handle
-        = |call, real()| create(call, Role::Allocate, real);
+        row_pitch: usize, slice_pitch: usize, host: Opaque, status: Out<Status>,
+    ) -> Handle = |call, real(status)| create(call, Made::Image, status, real);
+    96 clCreateImage(context: Handle, flags: u64, format: Opaque, layout: Opaque, host: Opaque, status: Out<Status>) -> Handle
+        = |call, real(status)| create(call, Made::Image, status, real);
+    147 clCreateImageWithProperties(context: Handle, list: In<u64>, flags: u64, format: Opaque, layout: Opaque, host: Opaque, status: Out<Status>) -> Handle
+        = |call, real(status)| create(call, Made::Image.unless_imported(list), status, real);
+    124 clCreatePipe(context: Handle, flags: u64, packet_size: u32, packets: u32, list: Opaque, status: Out<Status>) -> Handle
+        = |call, real(status)| create(call, Made::Foreign, status, real);
+    66 clCreateFromGLBuffer(context: Handle, flags: u64, buffer: u32, status: Out<Status>) -> Handle
+        = |call, real(status)| create(call, Made::Foreign, status, real);
+    69 clCreateFromGLRenderbuffer(context: Handle, flags: u64, buffer: u32, status: Out<Status>) -> Handle
+        = |call, real(status)| create(call, Made::Foreign, status, real);
+    108 clCreateFromGLTexture(context: Handle, flags: u64, target: u32, level: i32, texture: u32, status: Out<Status>) -> Handle
+        = |call, real(status)| create(call, Made::Foreign, status, real);
     17 clRetainMemObject(memory: Handle) -> Status
         = |call, real()| call.then(real, |recorder, _| recorder.process.opencl.memory.retain(memory));
     18 clReleaseMemObject(memory: Handle) -> Status
@@ -84,17 +84,54 @@ hooks! {
     };
 }
 
-fn create(call: &Call, role: Role, real: impl FnOnce() -> Handle) -> Handle {
-    call.timed(role, real, |recorder, returned| {
-        if let Some(handle) = returned.result.non_null() {
-            recorder.process.opencl.memory.created(
-                handle,
-                returned.name,
-                call.driver,
-                recorder.process,
-            );
-        }
-    })
+#[derive(Clone, Copy, PartialEq)]
+enum Made {
+    /// With the size that was asked for.
+    Buffer(usize),
+    Image,
+    View,
+    /// Its contents can come and go unseen.
+    Foreign,
+}
+
+impl Made {
+    /// Properties are how another API's memory is brought in.
+    fn unless_imported(self, properties: In<u64>) -> Self {
+        if properties.is_null() { self } else { Self::Foreign }
+    }
+}
+
+fn create(
+    call: &Call,
+    made: Made,
+    status: Out<Status>,
+    real: impl FnOnce(Out<Status>) -> Handle,
+) -> Handle {
+    let role = if made == Made::View { Role::Other } else { Role::Allocate };
+    let timed = |status| {
+        call.timed(
+            role,
+            || real(status),
+            |Recorder { process, .. }, returned| {
+                if let Some(handle) = returned.result.non_null() {
+                    process.opencl.memory.created(
+                        handle,
+                        made == Made::Foreign,
+                        returned.name,
+                        call.driver,
+                        process,
+                    );
+                }
+            },
+        )
+    };
+    let (handle, status) = status.or_own(timed, |handle| *handle == Handle::NULL);
+    if OUT_OF_MEMORY.contains(&status)
+        || (status == INVALID_BUFFER_SIZE && matches!(made, Made::Buffer(1..)))
+    {
+        call.note(|recorder| recorder.stream.send(Event::AllocationFailed {}));
+    }
+    handle
 }
 
 fn allocate(call: &Call, size: usize, side: Side, real: impl FnOnce() -> usize) -> usize {

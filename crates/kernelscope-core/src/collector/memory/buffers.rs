@@ -13,14 +13,17 @@ pub struct Buffers {
     handles: HashMap<u64, Buffer>,
     /// The sizes of the allocations that are known by address.
     addresses: BTreeMap<u64, u64>,
-    /// Changes whenever a key may have changed its meaning.
-    generation: u64,
-    count: u64,
+    /// Changes whenever a key may have changed its meaning, or a buffer was transferred.
+    pub generation: u64,
+    pub count: u64,
     bytes: u64,
-    live_bytes: u64,
-    peak_bytes: u64,
+    pub live_bytes: u64,
+    pub peak_bytes: u64,
+    /// The keys of the allocations that have ended, for the owner to take.
+    pub ended: Vec<u64>,
     unmatched_frees: u64,
     scratch: Vec<Range>,
+    unions: Vec<(u64, u64)>,
 }
 
 struct Buffer {
@@ -32,18 +35,10 @@ struct Buffer {
 
 /// Bytes of the allocation with the key `root`.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Range {
-    root: u64,
-    start: u64,
-    end: u64,
-}
-
-/// The last answer for one kernel, since most launches repeat the one before.
-#[derive(Default)]
-pub struct UsageMemo {
-    keys: Vec<u64>,
-    generation: Option<u64>,
-    bytes: Option<u64>,
+pub struct Range {
+    pub root: u64,
+    pub start: u64,
+    pub end: u64,
 }
 
 impl Buffers {
@@ -52,7 +47,7 @@ impl Buffers {
             let range = Range { root: key, start: 0, end: bytes };
             self.insert(key, Buffer { range, parent: None, holds: 1 });
         } else if let Some(stale) = self.addresses.insert(key, bytes) {
-            self.live_bytes = self.live_bytes.saturating_sub(stale);
+            self.end(key, stale);
         }
         self.generation += 1;
         self.count += 1;
@@ -84,15 +79,19 @@ impl Buffers {
 
     fn forget(&mut self, key: u64, buffer: &Buffer) {
         if buffer.range.root == key {
-            self.live_bytes = self.live_bytes.saturating_sub(buffer.range.end);
+            self.end(key, buffer.range.end);
         }
+    }
+
+    fn end(&mut self, key: u64, bytes: u64) {
+        self.live_bytes = self.live_bytes.saturating_sub(bytes);
+        self.ended.push(key);
     }
 
     pub fn free(&mut self, key: u64) {
         self.generation += 1;
         if let Some(bytes) = self.addresses.remove(&key) {
-            self.live_bytes = self.live_bytes.saturating_sub(bytes);
-            return;
+            return self.end(key, bytes);
         }
         self.unmatched_frees += u64::from(!self.handles.contains_key(&key));
         let mut next = Some(key);
@@ -110,7 +109,7 @@ impl Buffers {
     }
 
     /// A kernel can reach all of the allocation that an address points into.
-    fn range_of(&self, key: u64) -> Option<Range> {
+    pub fn range_of(&self, key: u64) -> Option<Range> {
         if key & ADDRESS_BIT == 0 {
             return self.handles.get(&key).map(|buffer| buffer.range);
         }
@@ -118,19 +117,9 @@ impl Buffers {
         (key - root <= bytes).then_some(Range { root, start: 0, end: bytes })
     }
 
-    /// The size of the union of what `keys` name. An unknown handle is a number that looked like
-    /// one; an unknown address is memory of unknown size.
-    #[inline]
-    pub fn usage(&mut self, keys: &[u64], memo: &mut UsageMemo) -> Option<u64> {
-        if memo.generation != Some(self.generation) || !memo.keys.iter().eq(keys) {
-            keys.clone_into(&mut memo.keys);
-            memo.generation = Some(self.generation);
-            memo.bytes = self.union(keys);
-        }
-        memo.bytes
-    }
-
-    fn union(&mut self, keys: &[u64]) -> Option<u64> {
+    /// Each allocation that `keys` name, with the size of the union of its parts. An unknown handle
+    /// is a number that looked like one; an unknown address is memory of unknown size.
+    pub fn unions(&mut self, keys: &[u64]) -> Option<&[(u64, u64)]> {
         self.scratch.clear();
         for &key in keys {
             match self.range_of(key) {
@@ -140,18 +129,18 @@ impl Buffers {
             }
         }
         self.scratch.sort_unstable();
-        let (mut bytes, mut root, mut reached) = (0, 0, 0);
-        for range in &self.scratch {
-            if range.root != root {
-                (root, reached) = (range.root, 0);
+        self.unions.clear();
+        for parts in self.scratch.chunk_by(|a, b| a.root == b.root) {
+            let (mut bytes, mut reached) = (0, 0);
+            for part in parts {
+                bytes.merge_from(&part.end.saturating_sub(part.start.max(reached)));
+                reached = reached.max(part.end);
             }
-            bytes.merge_from(&range.end.saturating_sub(range.start.max(reached)));
-            reached = reached.max(range.end);
+            self.unions.push((parts[0].root, bytes));
         }
-        Some(bytes)
+        Some(&self.unions)
     }
 
-    /// After a lost event the live figures are unknown: a lost free must not look like a leak.
     pub fn totals(&self, nothing_lost: bool) -> AllocationTotals {
         AllocationTotals {
             count: self.count,
@@ -159,6 +148,7 @@ impl Buffers {
             peak: Peak(nothing_lost.then_some(self.peak_bytes)),
             live_bytes: Sum(nothing_lost.then_some(self.live_bytes)),
             unmatched_frees: self.unmatched_frees,
+            ..AllocationTotals::default()
         }
     }
 }

@@ -1,0 +1,141 @@
+//! How one kernel's launches use buffers.
+
+use foldhash::HashMap;
+use kernelscope_wire::Access;
+
+use super::KernelIndex;
+use super::allocation::Allocation;
+use super::buffers::Buffers;
+use crate::profile::{BufferUse, Peak};
+use crate::{Merge, size_class};
+
+#[derive(Default)]
+pub struct KernelMemory {
+    pub totals: BufferUse,
+    /// `None` before its first launch.
+    previous: Option<Launch>,
+    keys: Vec<u64>,
+    /// The allocations of the previous launch, each with the bytes that it was given.
+    roots: Vec<(u64, u64)>,
+    /// Launches since then that were the same in everything, and are not in `totals` yet.
+    repeats: u64,
+    has_been_downloaded: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Launch {
+    generation: u64,
+    /// Exact, and in size classes.
+    bytes: (u64, u64),
+    live_bytes: u64,
+    allocation_count: u64,
+}
+
+impl KernelMemory {
+    /// Returns the size of the union of what `keys` name. Most launches repeat the one before.
+    #[inline(always)]
+    pub fn launch(
+        &mut self,
+        index: KernelIndex,
+        keys: &[u64],
+        buffers: &mut Buffers,
+        allocations: &mut HashMap<u64, Allocation>,
+    ) -> Option<u64> {
+        let (bytes, rounded) = match self.previous {
+            Some(previous)
+                if previous.generation == buffers.generation && self.keys.iter().eq(keys) =>
+            {
+                self.repeats += 1;
+                previous.bytes
+            }
+            _ => self.launch_anew(index, keys, buffers, allocations)?,
+        };
+        self.totals.rounded.record(rounded);
+        Some(bytes)
+    }
+
+    #[inline(never)]
+    fn launch_anew(
+        &mut self,
+        index: KernelIndex,
+        keys: &[u64],
+        buffers: &mut Buffers,
+        allocations: &mut HashMap<u64, Allocation>,
+    ) -> Option<(u64, u64)> {
+        count_repeats(&mut self.totals, std::mem::take(&mut self.repeats), self.roots.len());
+        let (generation, live_bytes, allocation_count) =
+            (buffers.generation, buffers.live_bytes, buffers.count);
+        buffers.unions(keys)?.clone_into(&mut self.roots);
+        keys.clone_into(&mut self.keys);
+        self.has_been_downloaded = false;
+
+        let (totals, mut bytes) = (&mut self.totals, (0, 0));
+        let (mut is_fresh, mut uploaded_bytes, mut returned_bytes) = (false, 0, 0);
+        for &(root, given) in &self.roots {
+            bytes.0.merge_from(&given);
+            bytes.1.merge_from(&size_class(given).map_or(given, |(_, size)| size));
+            let Some(buffer) = allocations.get_mut(&root) else { continue };
+            if buffer.kernels.is_empty() && buffer.replaces_one {
+                totals.churned += 1;
+                totals.churned_bytes.merge_from(&buffer.bytes);
+            }
+            if let Err(place) = buffer.kernels.binary_search(&index) {
+                buffer.kernels.insert(place, index);
+                totals.read_only += u64::from(buffer.access == Access::ReadOnly);
+                totals.write_only += u64::from(buffer.access == Access::WriteOnly);
+                totals.largest_buffer_bytes.merge_from(&Peak(Some(buffer.bytes)));
+            }
+            uploaded_bytes.merge_from(&std::mem::take(&mut buffer.uploaded_bytes));
+            returned_bytes.merge_from(&std::mem::take(&mut buffer.returned_bytes));
+            buffer.download = None;
+            if let Some(previous) = self.previous {
+                let existed = buffer.born <= previous.generation;
+                is_fresh |= !existed;
+                totals.reused += u64::from(existed);
+                totals.resident += u64::from(buffer.transferred <= previous.generation);
+            }
+        }
+        totals.most_live_bytes.merge_from(&Peak(Some(live_bytes)));
+        if let Some(previous) =
+            self.previous.replace(Launch { generation, bytes, live_bytes, allocation_count })
+        {
+            totals.later_launches += 1;
+            totals.given.0 = totals.given.0.map(|given| given + self.roots.len() as u64);
+            totals.fresh += u64::from(is_fresh);
+            totals.uploaded += u64::from(uploaded_bytes > 0);
+            totals.uploaded_bytes.merge_from(&uploaded_bytes);
+            totals.round_trips += u64::from(returned_bytes > 0);
+            totals.round_trip_bytes.merge_from(&returned_bytes);
+            totals.rises += u64::from(live_bytes > previous.live_bytes);
+            totals.falls += u64::from(live_bytes < previous.live_bytes);
+            totals.risen_bytes.merge_from(&live_bytes.saturating_sub(previous.live_bytes));
+            totals.fallen_bytes.merge_from(&previous.live_bytes.saturating_sub(live_bytes));
+            totals.allocations += allocation_count - previous.allocation_count;
+        }
+        Some(bytes)
+    }
+
+    /// Counts a download that follows its latest launch, if that was given the buffer.
+    pub fn downloaded(&mut self, root: u64, bytes: u64) {
+        let is_later = self.totals.later_launches + self.repeats > 0;
+        if is_later && self.roots.iter().any(|given| given.0 == root) {
+            self.totals.downloaded +=
+                u64::from(!std::mem::replace(&mut self.has_been_downloaded, true));
+            self.totals.downloaded_bytes.merge_from(&bytes);
+        }
+    }
+
+    pub fn totals(&self) -> BufferUse {
+        let mut totals = self.totals.clone();
+        count_repeats(&mut totals, self.repeats, self.roots.len());
+        totals
+    }
+}
+
+fn count_repeats(totals: &mut BufferUse, repeats: u64, buffers: usize) {
+    let given = repeats * buffers as u64;
+    totals.later_launches += repeats;
+    totals.given.0 = totals.given.0.map(|earlier| earlier + given);
+    totals.reused += given;
+    totals.resident += given;
+}

@@ -1,0 +1,169 @@
+//! Samples the threads on which CPU devices run kernels. The collector matches samples to kernels.
+//!
+//! No driver names its threads, so it takes those that began after the probe was loaded and that
+//! launch nothing, and gives up on any that it never finds in a kernel.
+
+use std::fs;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Mutex;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use foldhash::{HashMap, HashSet};
+use kernelscope_sampler::{self as sampler, Reader, Sampler};
+use kernelscope_wire::Event;
+
+use crate::lock;
+use crate::process::Process;
+
+/// In ticks, which are a nanosecond or somewhat less.
+const BETWEEN_CHECKS: u64 = 500_000;
+const MOST_BETWEEN_SEARCHES: u64 = 1 << 30;
+const SAMPLES_BEFORE_GIVING_UP: u32 = 256;
+
+static REPORTED: AtomicU64 = AtomicU64::new(0);
+
+#[derive(Default)]
+pub struct Sampling {
+    next_check: AtomicU64,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    left_alone: HashSet<i32>,
+    threads: HashMap<i32, Sampled>,
+    next_search: u64,
+    between_searches: u64,
+    /// Executable memory, and whether it holds kernels.
+    mappings: Vec<(Range<u64>, bool)>,
+}
+
+struct Sampled {
+    sampler: Sampler,
+    /// `None` once it has been found in a kernel.
+    misses: Option<u32>,
+}
+
+fn threads() -> HashSet<i32> {
+    let tasks = fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
+    tasks.filter_map(|task| task.file_name().to_str()?.parse().ok()).collect()
+}
+
+impl Sampling {
+    pub fn new() -> Self {
+        Self {
+            state: State { left_alone: threads(), ..State::default() }.into(),
+            ..Self::default()
+        }
+    }
+
+    /// For each launch on a CPU device.
+    #[inline(always)]
+    pub fn keep_up(&self, now: u64, process: &Process) {
+        if now >= self.next_check.load(Relaxed) {
+            self.check(now, process);
+        }
+    }
+
+    #[cold]
+    fn check(&self, now: u64, process: &Process) {
+        self.next_check.store(now + BETWEEN_CHECKS, Relaxed);
+        let Ok(mut state) = self.state.try_lock() else { return };
+        let state = &mut *state;
+        if !state.threads.is_empty() && !sampler::is_ours() {
+            self.next_check.store(u64::MAX, Relaxed);
+            return state.threads.clear();
+        }
+        state.left_alone.insert(sampler::this_thread());
+        if now < state.next_search {
+            return;
+        }
+        state.between_searches =
+            (2 * state.between_searches).clamp(BETWEEN_CHECKS, MOST_BETWEEN_SEARCHES);
+        state.next_search = now + state.between_searches;
+        let alive = threads();
+        state.left_alone.retain(|thread| alive.contains(thread));
+        state
+            .threads
+            .retain(|thread, _| alive.contains(thread) && !state.left_alone.contains(thread));
+        for thread in alive.difference(&state.left_alone) {
+            if !state.threads.contains_key(thread)
+                && let Some(sampler) = Sampler::new(*thread, process.clock)
+            {
+                sampler.resume();
+                state.threads.insert(*thread, Sampled { sampler, misses: Some(0) });
+            }
+        }
+    }
+}
+
+/// Sends the samples so far. They must arrive before the end of the kernel that they are from.
+#[inline(always)]
+pub fn report() {
+    if sampler::taken() != REPORTED.load(Acquire) {
+        Process::if_attached().inspect(|process| send(process));
+    }
+}
+
+#[cold]
+fn send(process: &Process) {
+    let State { threads, left_alone, mappings, .. } = &mut *lock(&process.opencl.sampling.state);
+    let (taken, mut reader, mut are_fresh) = (sampler::taken(), Reader::default(), false);
+    threads.retain(|thread, Sampled { sampler, misses }| {
+        while let Some(sample) = sampler.next() {
+            let find = |mappings: &[(Range<u64>, bool)]| {
+                mappings
+                    .iter()
+                    .find(|(range, _)| range.contains(&sample.address))
+                    .map(|found| found.1)
+            };
+            if find(mappings).is_none() && !std::mem::replace(&mut are_fresh, true) {
+                *mappings = executable_mappings();
+            }
+            if find(mappings) == Some(false) {
+                *misses = misses.map(|misses| misses + 1);
+                continue;
+            }
+            *misses = None;
+            let code = reader.code_at(sample.address).into();
+            process.sender.send_ordered(Event::Sample {
+                at: sample.at,
+                weight: sample.weight,
+                code,
+            });
+        }
+        let is_idle = *misses >= Some(SAMPLES_BEFORE_GIVING_UP);
+        if is_idle {
+            left_alone.insert(*thread);
+        } else {
+            sampler.resume();
+        }
+        !is_idle
+    });
+    REPORTED.store(taken, Release);
+}
+
+fn executable_mappings() -> Vec<(Range<u64>, bool)> {
+    let parse = |line: &str| {
+        let [range, permissions, _, _, _, path] = *line.splitn(6, ' ').collect::<Vec<_>>() else {
+            return None;
+        };
+        let (start, end) = range.split_once('-').filter(|_| permissions.contains('x'))?;
+        let [start, end] = [start, end].map(|address| u64::from_str_radix(address, 16).ok());
+        Some((start?..end?, holds_kernels(path.trim().trim_end_matches(" (deleted)"))))
+    };
+    String::from_utf8_lossy(&fs::read("/proc/self/maps").unwrap_or_default())
+        .lines()
+        .filter_map(parse)
+        .collect()
+}
+
+/// Intel's kernels are anonymous and call its maths library. PoCL's are `NAME/SIZES/NAME.so`.
+fn holds_kernels(path: &str) -> bool {
+    let file = Path::new(path);
+    let is_pocls = file.extension().is_some_and(|ending| ending == "so")
+        && file.ancestors().nth(2).and_then(Path::file_name) == file.file_stem();
+    path.is_empty() || path.contains("ocl_svml") || is_pocls
+}

@@ -1,0 +1,98 @@
+//! What a sampled thread's signal handler and its reader share. It is static and all atomics, so
+//! that a late signal finds nothing freed and the handler takes no lock.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, AtomicUsize};
+
+use kernelscope_wire::Clock;
+
+use crate::Sample;
+
+const MAX_THREADS: usize = 256;
+const ROOM: usize = 1024;
+/// The period doubles whenever this many more are unread, so that the room lasts two minutes.
+const SAMPLES_PER_DOUBLING: usize = 128;
+/// After this many, the period is twice as long for good.
+const EAGER_SAMPLES: usize = 256;
+
+pub struct Station {
+    is_claimed: AtomicBool,
+    uses_counter: AtomicBool,
+    pub timer: AtomicI32,
+    pub is_wanted: AtomicBool,
+    pub is_armed: AtomicBool,
+    written: AtomicUsize,
+    read: AtomicUsize,
+    samples: [[AtomicU64; 3]; ROOM],
+}
+
+static STATIONS: [Station; MAX_THREADS] = [const {
+    Station {
+        is_claimed: AtomicBool::new(false),
+        uses_counter: AtomicBool::new(false),
+        timer: AtomicI32::new(0),
+        is_wanted: AtomicBool::new(false),
+        is_armed: AtomicBool::new(false),
+        written: AtomicUsize::new(0),
+        read: AtomicUsize::new(0),
+        samples: [const { [const { AtomicU64::new(0) }; _] }; _],
+    }
+}; _];
+
+static TAKEN: AtomicU64 = AtomicU64::new(0);
+
+/// How many samples all threads have taken: a cheap way to see that there are new ones.
+#[inline(always)]
+pub fn taken() -> u64 {
+    TAKEN.load(Acquire)
+}
+
+impl Station {
+    pub fn claim(clock: Clock) -> Option<&'static Self> {
+        let station = STATIONS.iter().find(|station| !station.is_claimed.swap(true, Acquire))?;
+        station.uses_counter.store(clock == Clock::Counter, Relaxed);
+        station.is_armed.store(false, Relaxed);
+        station.written.store(0, Relaxed);
+        station.read.store(0, Relaxed);
+        Some(station)
+    }
+
+    pub fn release(&self) {
+        self.is_wanted.store(false, Relaxed);
+        self.is_claimed.store(false, Release);
+    }
+
+    /// The station with this address, if it is one of this copy of the code.
+    pub fn at(address: usize) -> Option<&'static Self> {
+        let offset = address.checked_sub(STATIONS.as_ptr() as usize)?;
+        STATIONS.get(offset / size_of::<Self>())
+    }
+
+    /// The next sample's, or `None` if there is no room for it.
+    pub fn weight(&self) -> Option<u32> {
+        let written = self.written.load(Relaxed);
+        let unread = written.wrapping_sub(self.read.load(Acquire));
+        (unread < ROOM).then(|| 1 << (unread / SAMPLES_PER_DOUBLING).max((written >= EAGER_SAMPLES).into()))
+    }
+
+    /// Only the sampled thread's handler may call it.
+    pub fn write(&self, address: u64) -> Option<()> {
+        let (weight, index) = (self.weight()?, self.written.load(Relaxed));
+        let at = Clock::from(self.uses_counter.load(Relaxed)).now();
+        let words = self.samples[index % ROOM].iter().zip([address, at, weight.into()]);
+        words.for_each(|(slot, word)| slot.store(word, Relaxed));
+        self.written.store(index.wrapping_add(1), Release);
+        TAKEN.fetch_add(1, Release);
+        Some(())
+    }
+
+    #[inline(always)]
+    pub fn read(&self) -> Option<Sample> {
+        let index = self.read.load(Relaxed);
+        (index != self.written.load(Acquire)).then(|| {
+            let [address, at, weight] = self.samples[index % ROOM].each_ref().map(|w| w.load(Relaxed));
+            self.read.store(index.wrapping_add(1), Release);
+            Sample { address, at, weight: weight as u32 }
+        })
+    }
+}

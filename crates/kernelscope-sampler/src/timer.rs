@@ -1,0 +1,196 @@
+//! The timers and their signal.
+//!
+//! SIGURG is ignored by default, so it is harmless after `exec` or a reset of the handlers. Each
+//! timer fires once and only our handler starts it again, so a program that takes the signal over
+//! later gets at most one for each thread.
+#![allow(unsafe_code)]
+
+use std::ffi::{c_int, c_void};
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
+use std::{fs, mem, process, ptr};
+
+use kernelscope_wire::Clock;
+use libc::{SIGURG, sigaction, siginfo_t};
+
+use crate::Sample;
+use crate::station::Station;
+
+/// Linux rounds it up to its next tick.
+const SHORTEST_PERIOD_NS: i64 = 3_000_000;
+/// The library and the probe know each other's handler by these in its mask.
+const SIGNATURE: [c_int; 2] = [libc::SIGSTKFLT, libc::SIGPWR];
+
+type Handler = unsafe extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
+
+/// The handler of another copy of this code, which ours has replaced.
+static EARLIER: OnceLock<Handler> = OnceLock::new();
+
+/// Samples one thread.
+pub struct Sampler {
+    station: &'static Station,
+    thread: i32,
+    /// A forked child has no such timer, and its number may come to be one of the program's.
+    process: u32,
+}
+
+pub fn this_thread() -> i32 {
+    // SAFETY: it takes no arguments and cannot fail.
+    unsafe { libc::syscall(libc::SYS_gettid) as i32 }
+}
+
+impl Sampler {
+    /// It is paused. `None` if sampling could disturb the program, or is refused.
+    pub fn new(thread: i32, clock: Clock) -> Option<Self> {
+        static IS_INSTALLED: OnceLock<bool> = OnceLock::new();
+        if !(takes_signal(thread) && *IS_INSTALLED.get_or_init(|| is_allowed() && install())) {
+            return None;
+        }
+        let station = Station::claim(clock)?;
+        // The kernel's name for the CPU-time clock of a thread.
+        let (cpu_clock, mut timer) = (!thread << 3 | 6, 0 as c_int);
+        // SAFETY: all zeroes is a valid `sigevent`, and the call only reads it and writes `timer`.
+        let status = unsafe {
+            let mut event: libc::sigevent = mem::zeroed();
+            (event.sigev_notify, event.sigev_signo) = (libc::SIGEV_THREAD_ID, SIGURG);
+            event.sigev_notify_thread_id = thread;
+            event.sigev_value.sival_ptr = ptr::from_ref(station).cast_mut().cast();
+            libc::syscall(libc::SYS_timer_create, cpu_clock, &raw const event, &raw mut timer)
+        };
+        if status != 0 {
+            station.release();
+            return None;
+        }
+        station.timer.store(timer, Relaxed);
+        Some(Self { station, thread, process: process::id() })
+    }
+
+    #[inline(always)]
+    pub fn resume(&self) {
+        self.station.is_wanted.store(true, Relaxed);
+        // The handler may run between the two, and must find the first.
+        std::sync::atomic::compiler_fence(std::sync::atomic::Ordering::SeqCst);
+        if !self.station.is_armed.load(Relaxed) {
+            self.arm();
+        }
+    }
+
+    /// If that is no longer safe, it passes for armed and never fires again.
+    #[cold]
+    fn arm(&self) {
+        self.station.is_armed.store(true, Relaxed);
+        if self.process == process::id() && is_ours() && takes_signal(self.thread) {
+            start(self.station);
+        }
+    }
+
+    /// It costs no system call: the timer may fire once more, and then rests.
+    #[inline(always)]
+    pub fn pause(&self) {
+        self.station.is_wanted.store(false, Relaxed);
+    }
+
+    /// The oldest sample that has not been read.
+    #[inline(always)]
+    pub fn next(&self) -> Option<Sample> {
+        self.station.read()
+    }
+}
+
+impl Drop for Sampler {
+    fn drop(&mut self) {
+        if self.process == process::id() {
+            // SAFETY: the timer is ours, and the call touches no memory.
+            unsafe { libc::syscall(libc::SYS_timer_delete, self.station.timer.load(Relaxed)) };
+        }
+        self.station.release();
+    }
+}
+
+/// From Linux 5.10 a CPU timer fires only on the way back to user code, and so interrupts no call.
+fn is_allowed() -> bool {
+    let release = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
+    let version: Vec<u32> = release.split(['.', '-']).map_while(|n| n.parse().ok()).collect();
+    version >= vec![5, 10] && std::env::var_os("KERNELSCOPE_SAMPLING").is_none_or(|value| value != "0")
+}
+
+/// A signal for a thread that blocks it would turn up in its `sigwait` or `ppoll`.
+fn takes_signal(thread: i32) -> bool {
+    if thread == this_thread() {
+        // SAFETY: all zeroes is a valid set, and with no new mask the call only writes to it.
+        return unsafe {
+            let mut blocked = mem::zeroed();
+            libc::pthread_sigmask(libc::SIG_BLOCK, ptr::null(), &mut blocked);
+            libc::sigismember(&blocked, SIGURG) == 0
+        };
+    }
+    let status = fs::read(format!("/proc/self/task/{thread}/status")).unwrap_or_default();
+    let status = String::from_utf8_lossy(&status);
+    let mask = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigBlk:")?.trim(), 16).ok());
+    mask.is_some_and(|mask| mask & 1 << (SIGURG - 1) == 0)
+}
+
+/// What SIGURG does now, and whether that is a kernelscope's handler.
+fn current_action() -> (libc::sighandler_t, bool) {
+    // SAFETY: all zeroes is a valid `sigaction`, and with no new one the call only writes to it.
+    unsafe {
+        let mut action: sigaction = mem::zeroed();
+        sigaction(SIGURG, ptr::null(), &mut action);
+        let has = |signal| libc::sigismember(&action.sa_mask, signal) == 1;
+        let is_signed = (1..32).all(|signal| has(signal) == SIGNATURE.contains(&signal));
+        let is_function = action.sa_sigaction > libc::SIG_IGN && action.sa_flags & libc::SA_SIGINFO != 0;
+        (action.sa_sigaction, is_signed && is_function)
+    }
+}
+
+/// False once the program has taken the signal over.
+pub fn is_ours() -> bool {
+    current_action().1
+}
+
+fn install() -> bool {
+    match current_action() {
+        (libc::SIG_DFL, _) => {}
+        // SAFETY: the signature shows that it is this file's `on_signal`, in another copy.
+        (earlier, true) => _ = EARLIER.set(unsafe { mem::transmute::<usize, Handler>(earlier) }),
+        _ => return false,
+    }
+    // SAFETY: all zeroes is a valid `sigaction`, and `on_signal` has the form that SA_SIGINFO asks.
+    unsafe {
+        let mut action: sigaction = mem::zeroed();
+        action.sa_sigaction = on_signal as Handler as usize;
+        action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART | libc::SA_ONSTACK;
+        SIGNATURE.iter().for_each(|signal| _ = libc::sigaddset(&mut action.sa_mask, *signal));
+        sigaction(SIGURG, &action, ptr::null_mut()) == 0
+    }
+}
+
+fn start(station: &Station) {
+    let Some(weight) = station.weight() else { return station.is_armed.store(false, Relaxed) };
+    let time = |ns| libc::timespec { tv_sec: 0, tv_nsec: ns };
+    let once = libc::itimerspec { it_interval: time(0), it_value: time(SHORTEST_PERIOD_NS * i64::from(weight)) };
+    // SAFETY: the call only reads `once`, and `errno` is this thread's.
+    unsafe {
+        let errno = *libc::__errno_location();
+        let timer = station.timer.load(Relaxed);
+        libc::syscall(libc::SYS_timer_settime, timer, 0, &raw const once, ptr::null::<u8>());
+        *libc::__errno_location() = errno;
+    }
+}
+
+unsafe extern "C" fn on_signal(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
+    // SAFETY: the kernel passes both. A program's handler that chains to this one may pass null.
+    let Some((about, state)) = (unsafe { info.as_ref().zip(context.cast::<libc::ucontext_t>().as_ref()) }) else { return };
+    // SAFETY: a timer's signal carries a value.
+    let value = (about.si_code == libc::SI_TIMER).then(|| unsafe { about.si_value().sival_ptr } as usize);
+    match (value.and_then(Station::at), EARLIER.get()) {
+        (Some(station), _) if station.is_wanted.load(Relaxed) => {
+            station.write(state.uc_mcontext.gregs[libc::REG_RIP as usize] as u64);
+            start(station);
+        }
+        (Some(station), _) => station.is_armed.store(false, Relaxed),
+        // SAFETY: it is a handler, and these are a handler's arguments.
+        (None, Some(earlier)) => unsafe { earlier(signal, info, context) },
+        (None, None) => {}
+    }
+}
