@@ -3,7 +3,9 @@
 use kernelscope_core::profile::{Ending, Run};
 use kernelscope_core::text::{Layout, kernel_detail, summary};
 use kernelscope_core::{Collector, Merge, Profile, Report};
-use kernelscope_wire::{ADDRESS_BIT, Access, BuildStep, Event, Origin, Role, Transfer};
+use kernelscope_wire::{
+    ADDRESS_BIT, Access, BuildStep, Code, Event, Origin, Role, Touch, Transfer,
+};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -229,4 +231,39 @@ proptest! {
         prop_assert!(summary(&report, Layout::default()).starts_with("./app\n"));
         prop_assert!(serde_json::to_string(&report).is_ok());
     }
+}
+
+#[test]
+fn a_download_counts_for_the_last_kernel_that_had_the_buffer() {
+    let download =
+        Event::Touched { key: 8, how: Touch::Download, offset: 0, bytes: Some(100), host: 1 };
+    let round = [&execution(0, 5, 1, &[8])[..], &execution(1, 7, 1, &[8]), &[download]].concat();
+    let report = Report::new(replay(
+        &[vec![site(1, "last", &[1]), allocate(8, 100)], round.repeat(5)].concat(),
+    ));
+    let is_downloaded = |name| {
+        report
+            .kernel_memory(name)
+            .unwrap()
+            .access_patterns
+            .iter()
+            .flatten()
+            .any(|p| p.name() == "downloaded_each_launch")
+    };
+    assert_eq!(["blur", "last"].map(is_downloaded), [false, true]);
+}
+
+#[test]
+fn a_sample_goes_to_the_kernel_that_was_running_and_to_neither_of_two() {
+    let packed = Code::Packed { bits: 256, lanes: 8, gathers: false };
+    let sample =
+        |at_ms, code: Code| Event::Sample { at: at_ms * MS, cpu_ms: 40, code: code.into() };
+    let widths = |second_start_ms| {
+        let samples = [site(1, "other", &[1]), sample(30, packed), sample(80, Code::Scalar)];
+        let events =
+            [&samples[..], &execution(0, 10, 50, &[]), &execution(1, second_start_ms, 70, &[])];
+        let report = Report::new(replay(&events.concat()));
+        ["blur", "other"].map(|name| report.kernel(name).unwrap().vector_width)
+    };
+    assert_eq!((widths(70), widths(20)), ([Some(256), Some(0)], [None, None]));
 }

@@ -67,7 +67,8 @@ enum Work {
     ScalarFloatingPoint,
     /// With its bits and lanes.
     PackedArithmetic(u16, u8),
-    PackedMove(u16, u8),
+    /// Nothing says how large its elements are.
+    PackedMove(u16),
     Other,
 }
 
@@ -100,7 +101,7 @@ fn work_of(instruction: &Instruction, name: &str) -> Work {
     match (is_arithmetic, is_scalar) {
         (true, true) => Work::ScalarFloatingPoint,
         (true, false) => Work::PackedArithmetic(bits, lanes),
-        (false, false) if is_whole_access || (is_bitwise && !is_zeroing) => Work::PackedMove(bits, lanes),
+        (false, false) if is_whole_access || (is_bitwise && !is_zeroing) => Work::PackedMove(bits),
         _ => Work::Other,
     }
 }
@@ -114,16 +115,19 @@ fn judge(instructions: &[Instruction]) -> Code {
         match work_of(instruction, name.strip_prefix('v').unwrap_or(&name)) {
             Work::ScalarFloatingPoint => scalar += 1,
             Work::PackedArithmetic(bits, lanes) => *arithmetic.entry((bits, lanes)).or_default() += 1,
-            Work::PackedMove(bits, lanes) => *moves.entry((bits, lanes)).or_default() += 1,
+            Work::PackedMove(bits) => *moves.entry((bits, 0)).or_default() += 1,
             Work::Other => {}
         }
     }
     let [packed, moved]: [usize; 2] = [&arithmetic, &moves].map(|counts| counts.values().sum());
     // A few packed instructions do not make a loop of scalar ones packed.
     let is_packed = packed >= scalar && 12 * packed + 6 * moved >= instructions.len();
+    // A sort of 16-byte values has packed moves too, and so has a copy with a test for each.
+    let branches = instructions.iter().filter(|i| i.flow_control() == FlowControl::ConditionalBranch);
+    let is_in_doubt = instructions.is_empty() || (is_packed && packed == 0 && branches.count() > 1);
     let commonest = if packed > 0 { arithmetic } else { moves }.into_iter().max_by_key(|(_, count)| *count);
     match commonest {
-        _ if instructions.is_empty() => Code::Unknown,
+        _ if is_in_doubt => Code::Unknown,
         Some(((bits, lanes), _)) if is_packed => Code::Packed { bits, lanes, gathers },
         _ if scalar > 0 && 8 * scalar >= instructions.len() => Code::ScalarFloatingPoint,
         _ => Code::Scalar,
@@ -147,7 +151,8 @@ mod tests {
         assert_eq!(code_of(&[&movups[..], &addss].concat()), Code::ScalarFloatingPoint);
         assert_eq!(code_of(&[&addps[..], &addss, &addss].concat()), Code::ScalarFloatingPoint);
         assert_eq!(code_of(&addps), packed(128, 4));
-        assert_eq!(code_of(&movups), packed(128, 4));
+        assert_eq!(code_of(&movups), packed(128, 0));
+        assert_eq!(code_of(&[&movups[..], &[0x74, 0]].concat()), Code::Unknown);
         // vaddpd ymm, vpaddb ymm, vaddps zmm, add eax
         assert_eq!(code_of(&[0xc5, 0xfd, 0x58, 0xc1]), packed(256, 4));
         assert_eq!(code_of(&[0xc5, 0xfd, 0xfc, 0xc1]), packed(256, 32));

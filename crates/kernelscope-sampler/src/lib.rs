@@ -25,6 +25,6 @@ pub struct Sample {
     pub address: u64,
     /// In the ticks of the sampler's clock.
     pub at: u64,
-    /// How many of the shortest periods it stands for.
-    pub weight: u32,
+    /// The CPU time that it stands for.
+    pub cpu_ms: u32,
 }

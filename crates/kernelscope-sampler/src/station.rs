@@ -2,7 +2,7 @@
 //! that a late signal finds nothing freed and the handler takes no lock.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64, AtomicUsize};
 
 use kernelscope_wire::Clock;
 
@@ -19,6 +19,8 @@ pub struct Station {
     is_claimed: AtomicBool,
     uses_counter: AtomicBool,
     pub timer: AtomicI32,
+    /// The CPU time that the next sample will stand for.
+    pub period_ms: AtomicU32,
     pub is_wanted: AtomicBool,
     pub is_armed: AtomicBool,
     written: AtomicUsize,
@@ -31,6 +33,7 @@ static STATIONS: [Station; MAX_THREADS] = [const {
         is_claimed: AtomicBool::new(false),
         uses_counter: AtomicBool::new(false),
         timer: AtomicI32::new(0),
+        period_ms: AtomicU32::new(0),
         is_wanted: AtomicBool::new(false),
         is_armed: AtomicBool::new(false),
         written: AtomicUsize::new(0),
@@ -68,8 +71,8 @@ impl Station {
         STATIONS.get(offset / size_of::<Self>())
     }
 
-    /// The next sample's, or `None` if there is no room for it.
-    pub fn weight(&self) -> Option<u32> {
+    /// How many of the shortest periods to wait, or `None` if there is no room for a sample.
+    pub fn periods(&self) -> Option<u32> {
         let written = self.written.load(Relaxed);
         let unread = written.wrapping_sub(self.read.load(Acquire));
         (unread < ROOM).then(|| 1 << (unread / SAMPLES_PER_DOUBLING).max((written >= EAGER_SAMPLES).into()))
@@ -77,9 +80,10 @@ impl Station {
 
     /// Only the sampled thread's handler may call it.
     pub fn write(&self, address: u64) -> Option<()> {
-        let (weight, index) = (self.weight()?, self.written.load(Relaxed));
+        self.periods()?;
+        let (cpu_ms, index) = (self.period_ms.load(Relaxed), self.written.load(Relaxed));
         let at = Clock::from(self.uses_counter.load(Relaxed)).now();
-        let words = self.samples[index % ROOM].iter().zip([address, at, weight.into()]);
+        let words = self.samples[index % ROOM].iter().zip([address, at, cpu_ms.into()]);
         words.for_each(|(slot, word)| slot.store(word, Relaxed));
         self.written.store(index.wrapping_add(1), Release);
         TAKEN.fetch_add(1, Release);
@@ -90,9 +94,9 @@ impl Station {
     pub fn read(&self) -> Option<Sample> {
         let index = self.read.load(Relaxed);
         (index != self.written.load(Acquire)).then(|| {
-            let [address, at, weight] = self.samples[index % ROOM].each_ref().map(|w| w.load(Relaxed));
+            let [address, at, cpu_ms] = self.samples[index % ROOM].each_ref().map(|w| w.load(Relaxed));
             self.read.store(index.wrapping_add(1), Release);
-            Sample { address, at, weight: weight as u32 }
+            Sample { address, at, cpu_ms: cpu_ms as u32 }
         })
     }
 }

@@ -7,7 +7,7 @@
 
 use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::{fs, mem, process, ptr};
 
 use kernelscope_wire::Clock;
@@ -16,8 +16,10 @@ use libc::{SIGURG, sigaction, siginfo_t};
 use crate::Sample;
 use crate::station::Station;
 
-/// Linux rounds it up to its next tick.
-const SHORTEST_PERIOD_NS: i64 = 3_000_000;
+/// Linux rounds these up to its next tick. The first is short, or a brief kernel would always have
+/// ended before it.
+const FIRST_PERIOD_NS: u32 = 20_000;
+const SHORTEST_PERIOD_NS: u32 = 3_000_000;
 /// The library and the probe know each other's handler by these in its mask.
 const SIGNATURE: [c_int; 2] = [libc::SIGSTKFLT, libc::SIGPWR];
 
@@ -25,6 +27,8 @@ type Handler = unsafe extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
 
 /// The handler of another copy of this code, which ours has replaced.
 static EARLIER: OnceLock<Handler> = OnceLock::new();
+
+static TICK_NS: AtomicU32 = AtomicU32::new(1);
 
 /// Samples one thread.
 pub struct Sampler {
@@ -80,7 +84,7 @@ impl Sampler {
     fn arm(&self) {
         self.station.is_armed.store(true, Relaxed);
         if self.process == process::id() && is_ours() && takes_signal(self.thread) {
-            start(self.station);
+            start(self.station, |_| FIRST_PERIOD_NS);
         }
     }
 
@@ -155,6 +159,17 @@ fn install() -> bool {
         (earlier, true) => _ = EARLIER.set(unsafe { mem::transmute::<usize, Handler>(earlier) }),
         _ => return false,
     }
+    // SAFETY: all zeroes is valid for both structures, and the calls only write to them. The name
+    // is the loader's own. A plug-in with the handler in it must not be unloaded.
+    unsafe {
+        let (mut tick, mut object): (libc::timespec, libc::Dl_info) = mem::zeroed();
+        libc::clock_getres(libc::CLOCK_MONOTONIC_COARSE, &mut tick);
+        TICK_NS.store((tick.tv_nsec as u32).max(1), Relaxed);
+        let pin = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
+        if libc::dladdr(on_signal as *const c_void, &mut object) != 0 && libc::dlopen(object.dli_fname, pin).is_null() {
+            libc::dlerror();
+        }
+    }
     // SAFETY: all zeroes is a valid `sigaction`, and `on_signal` has the form that SA_SIGINFO asks.
     unsafe {
         let mut action: sigaction = mem::zeroed();
@@ -165,10 +180,11 @@ fn install() -> bool {
     }
 }
 
-fn start(station: &Station) {
-    let Some(weight) = station.weight() else { return station.is_armed.store(false, Relaxed) };
-    let time = |ns| libc::timespec { tv_sec: 0, tv_nsec: ns };
-    let once = libc::itimerspec { it_interval: time(0), it_value: time(SHORTEST_PERIOD_NS * i64::from(weight)) };
+fn start(station: &Station, period_ns: fn(u32) -> u32) {
+    let Some(period_ns) = station.periods().map(period_ns) else { return station.is_armed.store(false, Relaxed) };
+    station.period_ms.store(period_ns.next_multiple_of(TICK_NS.load(Relaxed)).div_ceil(1_000_000), Relaxed);
+    let time = |ns: u32| libc::timespec { tv_sec: 0, tv_nsec: ns.into() };
+    let once = libc::itimerspec { it_interval: time(0), it_value: time(period_ns) };
     // SAFETY: the call only reads `once`, and `errno` is this thread's.
     unsafe {
         let errno = *libc::__errno_location();
@@ -186,7 +202,7 @@ unsafe extern "C" fn on_signal(signal: c_int, info: *mut siginfo_t, context: *mu
     match (value.and_then(Station::at), EARLIER.get()) {
         (Some(station), _) if station.is_wanted.load(Relaxed) => {
             station.write(state.uc_mcontext.gregs[libc::REG_RIP as usize] as u64);
-            start(station);
+            start(station, |periods| periods * SHORTEST_PERIOD_NS);
         }
         (Some(station), _) => station.is_armed.store(false, Relaxed),
         // SAFETY: it is a handler, and these are a handler's arguments.

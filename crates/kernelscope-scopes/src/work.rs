@@ -78,7 +78,7 @@ pub fn record_execution(execution: Execution) {
     );
 }
 
-pub fn record_sample(device: Name, kernel: Name, code: Code, weight: u32) {
+pub fn record_sample(device: Name, kernel: Name, code: Code, cpu_ms: u32) {
     let code = u32::from(code).to_string();
     with_stack(None, |stack| {
         let Stack { store, branches, .. } = stack;
@@ -88,7 +88,7 @@ pub fn record_sample(device: Name, kernel: Name, code: Code, weight: u32) {
         store
             .totals()
             .series(samples.series)?
-            .update(|series| series.add(Counter::Samples, weight.into()));
+            .update(|series| series.add(Counter::Samples, cpu_ms.into()));
         Some(())
     });
 }

@@ -8,6 +8,7 @@ pub enum Code {
     /// Integers, branches and moves, one value at a time.
     Scalar,
     ScalarFloatingPoint,
+    /// `lanes` is 0 where it only moves or masks whole registers.
     Packed {
         bits: u16,
         lanes: u8,

@@ -113,7 +113,7 @@ events! {
     Touched { key: u64, how: Touch, offset: u64, bytes: Option<u64>, host: u64 },
 
     /// A thread was running a kernel's [`Code`](crate::Code). It comes before that kernel's end.
-    Sample { at: u64, weight: u32, code: u32 },
+    Sample { at: u64, cpu_ms: u32, code: u32 },
 
     /// `program` is a hash of the program's text and options.
     Build { program: u64, step: BuildStep, succeeded: bool, start: u64, end: u64 },

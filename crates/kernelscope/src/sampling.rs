@@ -39,7 +39,7 @@ fn record(kernel: Name, first: Sample, sampler: &Sampler) {
                 Name::Fixed(CPU_DEVICE),
                 kernel,
                 reader.code_at(sample.address),
-                sample.weight,
+                sample.cpu_ms,
             );
         }
     });

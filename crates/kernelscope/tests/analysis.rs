@@ -1,7 +1,7 @@
 //! What `#[kernel]` finds out by itself: the instructions that ran, and the buffers that it used.
 
 use std::hint::black_box;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use kernelscope::{
     AccessPattern, FindingKind, FragmentationBasis, HostMemory, Pool, Report, TrackingAllocator,
@@ -11,19 +11,28 @@ use kernelscope::{
 #[global_allocator]
 static ALLOC: TrackingAllocator = TrackingAllocator::system();
 
-fn repeat(mut work: impl FnMut()) -> Report {
-    let began = Instant::now();
-    let until_done = || {
-        while began.elapsed() < Duration::from_millis(600) {
-            work();
-        }
-    };
-    isolated(until_done).1
+fn repeat(times: u32, mut work: impl FnMut()) -> Report {
+    isolated(|| (0..times).for_each(|_| work())).1
 }
 
 #[cfg(target_arch = "x86_64")]
 mod widths {
     use super::*;
+
+    /// On a busy machine the samples may cover too little of a kernel's duration to give a figure.
+    fn sampled(times: u32, mut work: impl FnMut()) -> Report {
+        let mut reports = (0..20).map(|_| repeat(times, &mut work));
+        reports.find(|report| report.kernels.iter().all(|row| row.sampled_ms.is_some())).unwrap()
+    }
+
+    #[test]
+    fn a_brief_kernel_between_long_stretches_of_other_work_is_sampled() {
+        let report = sampled(400, || {
+            sse(1_500_000);
+            (0..10_000_000).for_each(|step| _ = black_box(step));
+        });
+        assert_eq!(report.kernels[0].vector_width, Some(128));
+    }
 
     macro_rules! spin {
         ($name:ident, $instruction:literal) => {
@@ -42,7 +51,7 @@ mod widths {
 
     #[test]
     fn one_loop_in_three_instruction_sets_has_three_widths() {
-        let report = repeat(|| [scalar, sse, avx].iter().for_each(|kernel| kernel(300_000)));
+        let report = sampled(2000, || [scalar, sse, avx].iter().for_each(|kernel| kernel(300_000)));
         let found = ["scalar", "sse", "avx"].map(|name| {
             let row = report.kernels.iter().find(|row| row.kernel_name.ends_with(name)).unwrap();
             (
@@ -61,7 +70,7 @@ mod widths {
 
     #[test]
     fn a_serial_sum_is_scalar_and_a_finding() {
-        let report = repeat(|| _ = black_box(sum(black_box(&[1.0; 100_000]))));
+        let report = sampled(8000, || _ = black_box(sum(black_box(&[1.0; 100_000]))));
         assert_eq!(report.kernels[0].use_vectorization, Some(false), "{report}");
         assert!(
             report.findings.iter().any(|finding| finding.kind == FindingKind::ScalarKernel),
@@ -77,7 +86,7 @@ fn nap() {
 
 #[test]
 fn a_kernel_that_does_not_compute_has_no_width() {
-    assert_eq!(repeat(nap).kernels[0].use_vectorization, None);
+    assert_eq!(repeat(1000, nap).kernels[0].use_vectorization, None);
 }
 
 #[kernel]

@@ -177,8 +177,8 @@ impl ProcessTotals {
             Event::Touched { key, how, offset, bytes, host } => {
                 self.memory.touch(key, how, bytes.map(|bytes| (offset, bytes)), host);
             }
-            Event::Sample { at, weight, code } => {
-                self.samples.add(shared.scale.instant_ns(at), weight, code)
+            Event::Sample { at, cpu_ms, code } => {
+                self.samples.add(shared.scale.instant_ns(at), cpu_ms, code)
             }
             Event::Build { program, step, succeeded, start, end } => {
                 let (start_ns, end_ns) =

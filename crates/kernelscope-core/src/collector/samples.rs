@@ -15,7 +15,7 @@ const OPEN_SAMPLES: usize = 1 << 14;
 const TIMED_LAUNCHES: usize = 8;
 /// What a bound is taken to be out by when it is new, and the time in which that grows by 1 ns.
 const SLACK_NS: i128 = 10_000;
-const NS_PER_DRIFT: u64 = 5_000;
+const NS_PER_DRIFT: u64 = 20_000;
 
 #[derive(Default)]
 pub struct Samples {
@@ -26,7 +26,7 @@ pub struct Samples {
 
 struct Sample {
     at_ns: u64,
-    weight: u32,
+    cpu_ms: u32,
     code: u32,
     claims: [Option<KernelIndex>; 2],
 }
@@ -80,15 +80,15 @@ impl Sample {
                 .or_default()
                 .entry(code)
                 .or_default()
-                .merge_from(&self.weight.into());
+                .merge_from(&self.cpu_ms.into());
         }
     }
 }
 
 impl Samples {
-    pub fn add(&mut self, at_ns: u64, weight: u32, code: u32) {
+    pub fn add(&mut self, at_ns: u64, cpu_ms: u32, code: u32) {
         let place = self.open.partition_point(|sample| sample.at_ns <= at_ns);
-        self.open.insert(place, Sample { at_ns, weight, code, claims: [None; 2] });
+        self.open.insert(place, Sample { at_ns, cpu_ms, code, claims: [None; 2] });
         if self.open.len() > OPEN_SAMPLES {
             self.open.pop_front().inspect(|oldest| oldest.add_to(&mut self.closed));
         }

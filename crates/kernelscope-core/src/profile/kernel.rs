@@ -26,7 +26,7 @@ pub struct KernelTotals {
     pub memory_sampled: Option<Window>,
     pub memory_basis: UsageBasis,
     pub buffers: BufferUse,
-    /// Instruction samples, by the number of their [`kernelscope_wire::Code`].
+    /// Sampled milliseconds of CPU time, by the number of their [`kernelscope_wire::Code`].
     pub samples: BTreeMap<u32, u64>,
     pub variants: Variants,
 }

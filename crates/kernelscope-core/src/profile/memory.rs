@@ -27,11 +27,11 @@ pub struct BufferUse {
     pub uploaded: u64,
     pub downloaded: u64,
     pub round_trips: u64,
-    /// Moved for later launches. A round trip's bytes are also among the other two.
+    /// Moved for later launches. A round trip's bytes are not among the other two.
     pub uploaded_bytes: u64,
     pub downloaded_bytes: u64,
     pub round_trip_bytes: u64,
-    /// Buffers that it was the first to use, and that replaced a freed one of their size class.
+    /// Buffers that a later launch was the first to use, and that replaced a freed one of their class.
     pub churned: u64,
     pub churned_bytes: u64,
     /// Later launches at which the process held more, or less, than at the one before.

@@ -33,8 +33,8 @@ pub struct ExecutionStatistics {
     pub vector_width: Option<u32>,
     pub vectorization_factor: Option<u32>,
     pub packed_time_share: Option<f64>,
-    /// How many samples those rest on.
-    pub instruction_samples: Option<u64>,
+    /// The CPU time of the samples that those rest on.
+    pub sampled_ms: Option<f64>,
     /// From start to end.
     pub timing: OperationStatistics,
     /// From queued to start.
@@ -89,9 +89,10 @@ impl ExecutionStatistics {
             use_vectorization: packing.map(|packing| packing.is_some()),
             vector_width: packing.map(|packing| packing.map_or(0, |(bits, _)| bits.into())),
             vectorization_factor: packing
-                .map(|packing| packing.map_or(1, |(_, lanes)| lanes.into())),
+                .map(|packing| packing.map_or(1, |(_, lanes)| lanes.into()))
+                .filter(|lanes| *lanes > 0),
             packed_time_share: sampled.as_ref().map(|sampled| sampled.packed_share),
-            instruction_samples: sampled.map(|sampled| sampled.samples),
+            sampled_ms: sampled.map(|sampled| sampled.sampled_ms),
             timing,
             queue_wait: OperationStatistics::of_kernel(&totals.queue_wait),
             first_execution_ms: totals.first.and_then(|first| first.duration_ns).map(ms),

@@ -4,15 +4,18 @@ use std::collections::BTreeMap;
 
 use kernelscope_wire::Code;
 
+use super::fractional_ms;
 use crate::profile::KernelTotals;
 
-const FEWEST_SAMPLES: u64 = 8;
-/// A sample comes every 3 to 10 ms of CPU time. With fewer than one for each stretch of this
-/// length, the kernel ran mostly on other threads, or slept.
-const MOST_NS_PER_SAMPLE: u128 = 40_000_000;
+const LEAST_SAMPLED_MS: f64 = 30.0;
+const MOST_IN_DOUBT: f64 = 0.25;
+/// Of its duration. Below this a Rust kernel ran mostly on other threads, or slept. All threads of
+/// a device are sampled, but much of a brief kernel's time is in its driver.
+const LEAST_COVERED_OF_RUST: f64 = 0.6;
+const LEAST_COVERED_ON_A_DEVICE: f64 = 0.1;
 
 pub(super) struct Vectorization {
-    pub samples: u64,
+    pub sampled_ms: f64,
     pub packed_share: f64,
     pub scalar_floating_point_share: f64,
     pub gathering_share: f64,
@@ -39,14 +42,17 @@ impl Vectorization {
                 }
             }
         }
-        let known = all - unknown;
-        let covers_it = u128::from(known as u64) * MOST_NS_PER_SAMPLE >= totals.durations().sum();
-        (known as u64 >= FEWEST_SAMPLES && unknown <= all / 10.0 && covers_it).then_some(())?;
+        let known: f64 = all - unknown;
+        let is_rust =
+            totals.variants.0.keys().all(|key| key.program.is_none() && key.global.is_empty());
+        let least_share = if is_rust { LEAST_COVERED_OF_RUST } else { LEAST_COVERED_ON_A_DEVICE };
+        let covers_it = all >= least_share * fractional_ms(totals.durations().sum() as f64);
+        (known >= LEAST_SAMPLED_MS && unknown <= MOST_IN_DOUBT * all && covers_it).then_some(())?;
         let packed_share = packed.values().fold(0.0, |sum, count| sum + count) / known;
         let commonest =
             packed.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)).map(|(packing, _)| packing);
         Some(Self {
-            samples: known as u64,
+            sampled_ms: known,
             packed_share,
             scalar_floating_point_share: scalar / known,
             gathering_share: gathering / known,

@@ -41,16 +41,17 @@ fn executions(page: &mut Page, kernel: &ExecutionStatistics) {
         count(kernel.unfinished_executions),
     );
     page.paragraph(PLAIN, "", &outcomes);
-    if let Some((samples, lanes)) = kernel.instruction_samples.zip(kernel.vectorization_factor) {
-        let (width, share) = (
-            vector_width(kernel.vector_width),
-            percent(kernel.packed_time_share.map(|share| 100.0 * share)),
-        );
-        let (lanes, samples) = (counted(lanes.into(), "element"), counted(samples, "sample"));
+    if let Some(share) = kernel.packed_time_share {
+        let (width, share) = (vector_width(kernel.vector_width), percent(100.0 * share));
+        let lanes = kernel
+            .vectorization_factor
+            .filter(|lanes| *lanes > 1)
+            .map(|lanes| format!(", {lanes} at a time"));
+        let (lanes, sampled) = (lanes.unwrap_or_default(), duration(kernel.sampled_ms));
         page.paragraph(
             PLAIN,
             "",
-            &format!("Code: {width}, {lanes} at a time; {share} packed in {samples}"),
+            &format!("Code: {width}{lanes}; {share} packed, of {sampled} sampled"),
         );
     }
     let column = |times: &crate::report::OperationStatistics, first_ms| {

@@ -109,6 +109,9 @@ impl Call<'_> {
         if matches!(role, Role::Wait | Role::Build) {
             self.note(|recorder| {
                 let (name, _) = self.name(role, recorder);
+                if role == Role::Wait {
+                    recorder.opencl.launcher.begin_wait();
+                }
                 recorder.stream.send(Event::Enter { name, at: start })
             });
         }
@@ -117,6 +120,9 @@ impl Call<'_> {
         self.note(
             #[inline(always)]
             |recorder| {
+                if role == Role::Wait {
+                    recorder.opencl.launcher.end_wait();
+                }
                 let did_nothing =
                     matches!(role, Role::Allocate | Role::Free) && !result.succeeded();
                 let (name, scope) =

@@ -257,7 +257,7 @@ impl Recorder {
         };
         self.stream.send(Event::Launch { site, at, memory });
         if device.is_cpu {
-            process.opencl.sampling.keep_up(at, process);
+            self.opencl.launcher.launch(at, process);
         }
         Some(site)
     }

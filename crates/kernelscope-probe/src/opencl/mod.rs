@@ -74,4 +74,5 @@ pub struct Caches {
     kernels: Cache<kernel::Kernel, Option<kernel::LastSite>>,
     memory_keys: Vec<u64>,
     commands: u64,
+    launcher: sampling::Launcher,
 }

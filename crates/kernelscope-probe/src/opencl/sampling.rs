@@ -1,14 +1,15 @@
 //! Samples the threads on which CPU devices run kernels. The collector matches samples to kernels.
 //!
 //! No driver names its threads, so it takes those that began after the probe was loaded and that
-//! launch nothing, and gives up on any that it never finds in a kernel.
+//! launch nothing, and gives up on any that it never finds in a kernel. A thread that launches is
+//! sampled only while it waits, which is when Intel's runtime puts it to work.
 
 use std::fs;
 use std::ops::Range;
 use std::path::Path;
-use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::{Arc, Mutex};
 
 use foldhash::{HashMap, HashSet};
 use kernelscope_sampler::{self as sampler, Reader, Sampler};
@@ -41,9 +42,39 @@ struct State {
 }
 
 struct Sampled {
-    sampler: Sampler,
+    sampler: Arc<Sampler>,
     /// `None` once it has been found in a kernel.
     misses: Option<u32>,
+}
+
+/// A thread's own sampler, from its first launch on a CPU device.
+#[derive(Default)]
+pub struct Launcher {
+    has_launched: bool,
+    sampler: Option<Arc<Sampler>>,
+}
+
+impl Launcher {
+    #[inline(always)]
+    pub fn launch(&mut self, now: u64, process: &Process) {
+        let sampling = &process.opencl.sampling;
+        if !self.has_launched {
+            *self = Self { has_launched: true, sampler: sampling.add_launcher(process) };
+        }
+        if now >= sampling.next_check.load(Relaxed) {
+            sampling.check(now, process);
+        }
+    }
+
+    #[inline(always)]
+    pub fn begin_wait(&self) {
+        self.sampler.iter().for_each(|sampler| sampler.resume());
+    }
+
+    #[inline(always)]
+    pub fn end_wait(&self) {
+        self.sampler.iter().for_each(|sampler| sampler.pause());
+    }
 }
 
 fn threads() -> HashSet<i32> {
@@ -59,12 +90,14 @@ impl Sampling {
         }
     }
 
-    /// For each launch on a CPU device.
-    #[inline(always)]
-    pub fn keep_up(&self, now: u64, process: &Process) {
-        if now >= self.next_check.load(Relaxed) {
-            self.check(now, process);
-        }
+    #[cold]
+    fn add_launcher(&self, process: &Process) -> Option<Arc<Sampler>> {
+        let (mut state, thread) = (lock(&self.state), sampler::this_thread());
+        state.left_alone.insert(thread);
+        state.threads.remove(&thread);
+        let sampler = Arc::new(Sampler::new(thread, process.clock)?);
+        state.threads.insert(thread, Sampled { sampler: Arc::clone(&sampler), misses: None });
+        Some(sampler)
     }
 
     #[cold]
@@ -76,7 +109,6 @@ impl Sampling {
             self.next_check.store(u64::MAX, Relaxed);
             return state.threads.clear();
         }
-        state.left_alone.insert(sampler::this_thread());
         if now < state.next_search {
             return;
         }
@@ -85,15 +117,13 @@ impl Sampling {
         state.next_search = now + state.between_searches;
         let alive = threads();
         state.left_alone.retain(|thread| alive.contains(thread));
-        state
-            .threads
-            .retain(|thread, _| alive.contains(thread) && !state.left_alone.contains(thread));
+        state.threads.retain(|thread, _| alive.contains(thread));
         for thread in alive.difference(&state.left_alone) {
             if !state.threads.contains_key(thread)
                 && let Some(sampler) = Sampler::new(*thread, process.clock)
             {
                 sampler.resume();
-                state.threads.insert(*thread, Sampled { sampler, misses: Some(0) });
+                state.threads.insert(*thread, Sampled { sampler: sampler.into(), misses: Some(0) });
             }
         }
     }
@@ -130,14 +160,14 @@ fn send(process: &Process) {
             let code = reader.code_at(sample.address).into();
             process.sender.send_ordered(Event::Sample {
                 at: sample.at,
-                weight: sample.weight,
+                cpu_ms: sample.cpu_ms,
                 code,
             });
         }
         let is_idle = *misses >= Some(SAMPLES_BEFORE_GIVING_UP);
         if is_idle {
             left_alone.insert(*thread);
-        } else {
+        } else if !left_alone.contains(thread) {
             sampler.resume();
         }
         !is_idle
@@ -146,24 +176,25 @@ fn send(process: &Process) {
 }
 
 fn executable_mappings() -> Vec<(Range<u64>, bool)> {
+    let maps = fs::read("/proc/self/maps").unwrap_or_default();
+    let maps = String::from_utf8_lossy(&maps);
+    // Anonymous code is otherwise some language's own.
+    let has_intels = maps.contains("libintelocl");
     let parse = |line: &str| {
         let [range, permissions, _, _, _, path] = *line.splitn(6, ' ').collect::<Vec<_>>() else {
             return None;
         };
         let (start, end) = range.split_once('-').filter(|_| permissions.contains('x'))?;
         let [start, end] = [start, end].map(|address| u64::from_str_radix(address, 16).ok());
-        Some((start?..end?, holds_kernels(path.trim().trim_end_matches(" (deleted)"))))
+        Some((start?..end?, holds_kernels(path.trim().trim_end_matches(" (deleted)"), has_intels)))
     };
-    String::from_utf8_lossy(&fs::read("/proc/self/maps").unwrap_or_default())
-        .lines()
-        .filter_map(parse)
-        .collect()
+    maps.lines().filter_map(parse).collect()
 }
 
 /// Intel's kernels are anonymous and call its maths library. PoCL's are `NAME/SIZES/NAME.so`.
-fn holds_kernels(path: &str) -> bool {
+fn holds_kernels(path: &str, has_intels: bool) -> bool {
     let file = Path::new(path);
     let is_pocls = file.extension().is_some_and(|ending| ending == "so")
         && file.ancestors().nth(2).and_then(Path::file_name) == file.file_stem();
-    path.is_empty() || path.contains("ocl_svml") || is_pocls
+    (has_intels && path.is_empty()) || path.contains("ocl_svml") || is_pocls
 }

@@ -19,8 +19,8 @@ pub struct Allocation {
     /// Since the last launch that was given it.
     pub uploaded_bytes: u64,
     pub returned_bytes: u64,
-    /// The host address and the length of the download since then.
-    pub download: Option<(u64, u64)>,
+    /// The download since then: its host address, start and length, and the kernel that counted it.
+    pub download: Option<([u64; 3], Option<KernelIndex>)>,
     may_have_been_read: bool,
     used: IntervalUnion,
 }

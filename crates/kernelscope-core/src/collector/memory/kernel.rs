@@ -12,6 +12,8 @@ use crate::{Merge, size_class};
 #[derive(Default)]
 pub struct KernelMemory {
     pub totals: BufferUse,
+    /// Its number among all of the process's launches.
+    pub latest_launch: u64,
     /// `None` before its first launch.
     previous: Option<Launch>,
     keys: Vec<u64>,
@@ -75,7 +77,7 @@ impl KernelMemory {
             bytes.0.merge_from(&given);
             bytes.1.merge_from(&size_class(given).map_or(given, |(_, size)| size));
             let Some(buffer) = allocations.get_mut(&root) else { continue };
-            if buffer.kernels.is_empty() && buffer.replaces_one {
+            if self.previous.is_some() && buffer.kernels.is_empty() && buffer.replaces_one {
                 totals.churned += 1;
                 totals.churned_bytes.merge_from(&buffer.bytes);
             }
@@ -102,7 +104,7 @@ impl KernelMemory {
             totals.later_launches += 1;
             totals.given.0 = totals.given.0.map(|given| given + self.roots.len() as u64);
             totals.fresh += u64::from(is_fresh);
-            totals.uploaded += u64::from(uploaded_bytes > 0);
+            totals.uploaded += u64::from(uploaded_bytes > 0 || returned_bytes > 0);
             totals.uploaded_bytes.merge_from(&uploaded_bytes);
             totals.round_trips += u64::from(returned_bytes > 0);
             totals.round_trip_bytes.merge_from(&returned_bytes);
@@ -115,14 +117,25 @@ impl KernelMemory {
         Some(bytes)
     }
 
-    /// Counts a download that follows its latest launch, if that was given the buffer.
-    pub fn downloaded(&mut self, root: u64, bytes: u64) {
+    /// The number of its latest launch, if that was given the allocation.
+    pub fn last_use_of(&self, root: u64) -> Option<u64> {
+        self.roots.iter().any(|given| given.0 == root).then_some(self.latest_launch)
+    }
+
+    /// Notes a download that follows its latest launch. Returns whether it counts.
+    pub fn downloaded(&mut self, bytes: u64) -> bool {
         let is_later = self.totals.later_launches + self.repeats > 0;
-        if is_later && self.roots.iter().any(|given| given.0 == root) {
+        if is_later {
             self.totals.downloaded +=
                 u64::from(!std::mem::replace(&mut self.has_been_downloaded, true));
             self.totals.downloaded_bytes.merge_from(&bytes);
         }
+        is_later
+    }
+
+    /// A download that it counted has turned out to be half of a round trip.
+    pub fn came_back(&mut self, bytes: u64) {
+        self.totals.downloaded_bytes = self.totals.downloaded_bytes.saturating_sub(bytes);
     }
 
     pub fn totals(&self) -> BufferUse {

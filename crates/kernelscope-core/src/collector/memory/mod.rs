@@ -38,6 +38,7 @@ pub struct Memory {
     timeline: Timeline,
     /// How many of each size class have been freed and not replaced.
     freed: HashMap<Option<usize>, u64>,
+    launches: u64,
     peak_generation: u64,
     /// The largest of those that were live at the peak and are gone, the largest first.
     freed_since_peak: Vec<Ended>,
@@ -87,6 +88,8 @@ impl Memory {
     #[inline(always)]
     pub fn launch(&mut self, index: KernelIndex, keys: Option<&[u64]>) -> Option<u64> {
         let kernel = &mut self.kernels[index.0 as usize];
+        self.launches += 1;
+        kernel.latest_launch = self.launches;
         let bytes = keys
             .and_then(|keys| kernel.launch(index, keys, &mut self.buffers, &mut self.allocations));
         self.is_blind |= bytes.is_none();
@@ -167,21 +170,28 @@ impl Memory {
         let (offset, length) = part.unwrap_or((0, range.end - range.start));
         let start = range.start.saturating_add(offset);
         buffer.touch(how, start, start.saturating_add(length));
-        // Only what was really moved counts towards a saving.
+        // A rectangle's size is not known here, so it only shows that something moved.
         let moved = part.map_or(1, |(_, length)| length);
         match how {
             Touch::Upload => {
-                buffer.uploaded_bytes.merge_from(&moved);
-                if buffer.download.take_if(|download| *download == (host, moved)).is_some() {
-                    buffer.returned_bytes.merge_from(&moved);
+                match buffer.download.take_if(|(place, _)| *place == [host, start, moved]) {
+                    Some((_, counted_by)) => {
+                        buffer.returned_bytes.merge_from(&moved);
+                        counted_by
+                            .iter()
+                            .for_each(|kernel| self.kernels[kernel.0 as usize].came_back(moved));
+                    }
+                    None => buffer.uploaded_bytes.merge_from(&moved),
                 }
             }
             Touch::Download => {
-                buffer.download = Some((host, moved));
-                buffer
-                    .kernels
-                    .iter()
-                    .for_each(|k| self.kernels[k.0 as usize].downloaded(range.root, moved));
+                let users = buffer.kernels.iter().filter_map(|k| {
+                    Some((self.kernels[k.0 as usize].last_use_of(range.root)?, *k))
+                });
+                let latest = users.max().map(|(_, kernel)| kernel);
+                let counted_by =
+                    latest.filter(|kernel| self.kernels[kernel.0 as usize].downloaded(moved));
+                buffer.download = Some(([host, start, moved], counted_by));
             }
             Touch::Read | Touch::Write | Touch::Expose => return None,
         }

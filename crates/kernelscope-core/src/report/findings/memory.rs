@@ -31,8 +31,8 @@ pub(super) fn findings(evidence: &Evidence) -> Vec<Finding> {
 }
 
 fn buffer_churn(evidence: &Evidence, kernel: &Kernel) -> Option<Finding> {
-    let buffers =
-        Some(&kernel.totals.buffers).filter(|buffers| buffers.churned >= FEWEST_REPEATS)?;
+    let buffers = Some(&kernel.totals.buffers)
+        .filter(|buffers| buffers.churned.min(buffers.fresh) >= FEWEST_REPEATS)?;
     let calls = [Operation::BufferAllocation, Operation::BufferDeallocation];
     let each_ms: f64 =
         calls.iter().filter_map(|call| evidence.report.operation(*call)?.avg_duration_ms).sum();
@@ -67,7 +67,8 @@ fn round_trip(evidence: &Evidence, kernel: &Kernel) -> Option<Finding> {
     evidence.is_much_time(ms).then(|| {
         let rest = format!(
             "had a buffer read to the host and written back from there before {} of its launches \
-             ({} each way, {}): leave it on the device, and do any step in between in a kernel.",
+             ({} each way, {}): unless that is new data each time, leave it on the device, and do \
+             any step in between in a kernel.",
             count(buffers.round_trips),
             bytes(buffers.round_trip_bytes),
             duration(ms),
@@ -79,8 +80,7 @@ fn round_trip(evidence: &Evidence, kernel: &Kernel) -> Option<Finding> {
 fn transfer_bound(evidence: &Evidence, kernel: &Kernel) -> Option<Finding> {
     let buffers = &kernel.totals.buffers;
     (buffers.uploaded.max(buffers.downloaded) >= FEWEST_REPEATS).then_some(())?;
-    let [up, down] = [buffers.uploaded_bytes, buffers.downloaded_bytes]
-        .map(|moved| moved.saturating_sub(buffers.round_trip_bytes));
+    let (up, down) = (buffers.uploaded_bytes, buffers.downloaded_bytes);
     let (ms, kernel_ms) =
         (transfer_ms(kernel, up, down), evidence.report.run.devices[kernel.view.index].kernel_ms?);
     (ms > kernel_ms && evidence.is_much_time(ms)).then(|| {
