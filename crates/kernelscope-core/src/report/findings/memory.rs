@@ -54,7 +54,10 @@ fn buffer_churn(evidence: &Evidence, kernel: &Kernel) -> Option<Finding> {
 fn transfer_ms(kernel: &Kernel, uploaded_bytes: u64, downloaded_bytes: u64) -> f64 {
     let time = |operation, moved: u64| {
         let all = kernel.view.totals.transfers.get(&operation)?;
-        Some(ratio(moved as f64, all.bytes.0? as f64)? * fractional_ms(all.durations.sum() as f64))
+        let (share, durations) = (ratio(moved as f64, all.bytes.0? as f64)?, &all.durations);
+        // Where these are nearly all, the slowest is the first, whose page faults would remain.
+        let once_ns = if share > 0.8 { durations.max()? as f64 - durations.median()? } else { 0.0 };
+        Some(share * fractional_ms(durations.sum() as f64 - once_ns))
     };
     time(Operation::TransferHostToDevice, uploaded_bytes).unwrap_or(0.0)
         + time(Operation::TransferDeviceToHost, downloaded_bytes).unwrap_or(0.0)
