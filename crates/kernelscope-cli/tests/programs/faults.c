@@ -88,9 +88,10 @@ static void unused_buffer(void) {
 static void memory_growth(void) {
     cl_kernel kernel = named("first");
     for (int i = 0; i < 40; i++) {
-        cl_mem data = empty(0, MIB);
+        /* Larger and larger work is no leak, even if its last buffer is left to the exit. */
+        cl_mem data = empty(0, mended ? (i + 1) * MIB : MIB);
         run(kernel, data, ITEMS);
-        if (mended) OK(clReleaseMemObject(data));
+        if (mended && i < 39) OK(clReleaseMemObject(data));
     }
 }
 

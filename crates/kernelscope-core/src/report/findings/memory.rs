@@ -157,8 +157,11 @@ fn over_allocation(evidence: &Evidence) -> impl Iterator<Item = Finding> {
 fn memory_growth(evidence: &Evidence) -> Option<Finding> {
     let growing =
         evidence.kernels.iter().filter(|kernel| kernel.totals.buffers.rises >= FEWEST_REPEATS);
-    let growing =
-        growing.filter_map(|kernel| Some((kernel, growth_bytes(&kernel.totals.buffers)?)));
+    let growing = growing.filter_map(|kernel| {
+        // Arguments that get larger are the work growing, and no leak.
+        let larger_by = kernel.totals.memory.max()?.abs_diff(kernel.totals.memory.min()?);
+        Some((kernel, growth_bytes(&kernel.totals.buffers)?.checked_sub(larger_by)?))
+    });
     let (kernel, grown) = growing.max_by_key(|(_, grown)| *grown)?;
     let held = evidence.report.device_memory.live_bytes?;
     (held >= grown && evidence.is_much_memory(grown)).then(|| {
