@@ -51,7 +51,11 @@ mod widths {
 
     #[test]
     fn one_loop_in_three_instruction_sets_has_three_widths() {
-        let report = sampled(2000, || [scalar, sse, avx].iter().for_each(|kernel| kernel(300_000)));
+        // Uneven, or the loop could keep step with the timer, and one kernel get every sample.
+        let mut rounds = (0..).map(|call: u64| 1 + call * call * 7919 % 600_011);
+        let report = sampled(2000, || {
+            [scalar, sse, avx].iter().for_each(|kernel| kernel(rounds.next().unwrap()))
+        });
         let found = ["scalar", "sse", "avx"].map(|name| {
             let row = report.kernels.iter().find(|row| row.kernel_name.ends_with(name)).unwrap();
             (
