@@ -25,9 +25,15 @@ fn main() {
             succeed(&mut setting.profiling(program("faults"), &[kind]));
             setting.report(&["run.kscope"])
         };
-        for kind in
-            ["repeated_build", "round_trip", "transfer_bound", "launch_bound", "unstable_timing"]
-        {
+        for kind in [
+            "repeated_build",
+            "round_trip",
+            "transfer_bound",
+            "launch_bound",
+            "unstable_timing",
+            "buffer_churn",
+            "scalar_kernel",
+        ] {
             let measured = bare(&[kind]) - bare(&[kind, "mended"]);
             let report = profile(&setting, kind);
             let finding = report.rows("findings").iter().find(|finding| finding["kind"] == kind);

@@ -45,3 +45,13 @@ fn a_program_that_uses_the_signal_is_not_sampled() {
         assert_has!(run.report.kernel("scalar"), { "use_vectorization": null, "packed_time_share": null });
     }
 }
+
+#[test]
+fn kernels_are_sampled_when_the_loader_has_several_drivers_to_sort() {
+    let setting = Setting::new(Driver::Pocl);
+
+    setting.install("second", &Driver::Null.library());
+    let run = setting.with("NULL_DRIVER_EMPTY", "1").profile("sampled", &[]);
+    assert_eq!(run.stdout(), UNDISTURBED);
+    assert_has!(run.report.kernel("four_floats"), { "vector_width": 128 });
+}

@@ -18,4 +18,4 @@ pub use distribution::Distribution;
 pub use merge::Merge;
 pub use profile::Profile;
 pub use report::Report;
-pub use size_class::size_class;
+pub use size_class::{rounded_to_class, size_class};

@@ -67,6 +67,12 @@ pub fn read(totals: Totals, run: &Run) -> Profile {
                 .merge_from(&board.read::<PoolFigures>().into()),
         }
     }
+    if let (peak_held_bytes @ 1.., peak_in_use_bytes) =
+        (header(Header::HeapHeld), header(Header::HeapInUse))
+    {
+        let heap = AllocatorTotals { peak_held_bytes, peak_in_use_bytes, ..Default::default() };
+        profile.allocators.insert(C_HEAP.into(), heap);
+    }
     profile.lost.names_over_limit = header(Header::OverLimit);
     profile.lost.dropped = header(Header::Dropped);
     profile
@@ -171,6 +177,8 @@ impl Reader<'_> {
             proved_used_bytes: reading[Counter::Bytes],
             read_only: reading[Counter::ReadOnly],
             fresh: reading[Counter::Fresh],
+            churned: reading[Counter::Churned],
+            churned_bytes: reading[Counter::ChurnedBytes],
             ..BufferUse::default()
         }
     }

@@ -14,6 +14,12 @@ pub fn size_class(bytes: u64) -> Option<(usize, u64)> {
     Some((class, (steps + 1).checked_mul(1 << step_bits)?))
 }
 
+/// What a pool would set aside for `bytes`.
+#[inline]
+pub fn rounded_to_class(bytes: u64) -> u64 {
+    size_class(bytes).filter(|_| bytes > 0).map_or(bytes, |(_, size)| size)
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

@@ -267,3 +267,12 @@ fn a_sample_goes_to_the_kernel_that_was_running_and_to_neither_of_two() {
     };
     assert_eq!((widths(70), widths(20)), ([Some(256), Some(0)], [None, None]));
 }
+
+#[test]
+fn a_buffer_of_the_peak_names_the_scope_that_used_it() {
+    let name = |id, parent, name| Event::CallName { id, parent, role: Role::Other, name };
+    let solve = [name(2, None, "solve"), name(3, Some(2), "launch"), allocate(8, 100)];
+    let call = Event::Call { name: 3, start: 0, end: 1 };
+    let report = Report::new(replay(&[&solve[..], &[call], &execution(0, 5, 1, &[8])].concat()));
+    assert_eq!(report.device_memory.peak_buffers.unwrap()[0].scope.as_deref(), Some("solve"));
+}

@@ -113,6 +113,11 @@ impl Heap {
         self.highest as u64
     }
 
+    /// The part of that peak which it has given back.
+    pub fn transient_bytes(&self) -> u64 {
+        self.highest.wrapping_sub(self.growth.max(0)) as u64
+    }
+
     /// With its children's.
     pub fn all_allocations(&self) -> u64 {
         self.allocations.wrapping_add(self.inner_allocations)

@@ -6,6 +6,7 @@
 
 mod board;
 mod branches;
+mod c_heap;
 pub mod heap;
 mod link;
 mod paths;
@@ -23,7 +24,7 @@ pub use per_process::{PerProcess, after_fork};
 pub use stack::{Ended, Token};
 pub use store::Store;
 pub use thread::{Paused, Place, discard, enter, exit};
-pub use work::{Execution, record_execution, record_operation, record_sample};
+pub use work::{Buffers, Execution, record_execution, record_operation, record_sample};
 
 /// Nothing that is guarded here can be left half changed by a panic.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

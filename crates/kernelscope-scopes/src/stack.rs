@@ -58,6 +58,8 @@ pub struct Ended {
     pub duration_ns: u64,
     /// `None` if the heap is not tracked.
     pub peak_bytes: Option<u64>,
+    /// The part of that which was given back.
+    pub transient_bytes: u64,
     pub allocations: u64,
     /// When it began, in the store's nanoseconds.
     pub began_at: u64,
@@ -227,6 +229,7 @@ impl Stack {
         Ended {
             duration_ns,
             peak_bytes: heap.map(|heap| heap.peak_bytes()),
+            transient_bytes: heap.map_or(0, |heap| heap.transient_bytes()),
             allocations: heap.map_or(0, |heap| heap.all_allocations()),
             began_at,
         }

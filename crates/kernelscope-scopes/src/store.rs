@@ -11,7 +11,7 @@ use kernelscope_wire::{Calibration, Clock, TickScale};
 
 use crate::branches::Branches;
 use crate::paths::Paths;
-use crate::{PerProcess, after_fork, heap, link, lock, thread};
+use crate::{PerProcess, after_fork, c_heap, heap, link, lock, thread};
 
 /// Measuring the clock for this long gives its rate to about 0.01%.
 const CALIBRATION_NS: u64 = 250_000;
@@ -21,6 +21,7 @@ pub struct Store {
     pub(crate) clock: Clock,
     pub(crate) scale: TickScale,
     pub(crate) tracks_heap: bool,
+    pub(crate) c_heap: c_heap::Watch,
     forks: u64,
     pub(crate) paths: Mutex<Paths>,
     /// Left by threads that have ended.
@@ -35,6 +36,8 @@ enum Memory {
 
 static GLOBAL: PerProcess<Arc<Store>> = PerProcess::new();
 static FORKS: AtomicU64 = AtomicU64::new(0);
+/// What all stores have taken from the heap.
+pub(crate) static OWN_BYTES: AtomicU64 = AtomicU64::new(0);
 
 impl Store {
     pub fn global() -> &'static Arc<Self> {
@@ -75,6 +78,7 @@ impl Store {
             clock,
             scale: scale.starting_at(clock.now()),
             tracks_heap: heap::is_tracked(),
+            c_heap: Default::default(),
             forks: FORKS.load(Relaxed),
             paths: Mutex::default(),
             idle: Mutex::default(),
@@ -139,7 +143,16 @@ impl Store {
 
 impl Memory {
     fn own() -> Self {
+        OWN_BYTES.fetch_add(8 * WORDS as u64, Relaxed);
         Self::Own(bytemuck::zeroed_slice_box(WORDS))
+    }
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        if let Self::Own(_) = self {
+            OWN_BYTES.fetch_sub(8 * WORDS as u64, Relaxed);
+        }
     }
 }
 

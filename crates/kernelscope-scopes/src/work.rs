@@ -18,8 +18,16 @@ pub struct Execution<'a> {
     pub is_nested: bool,
     /// What the figure is based on, and the bytes that it used.
     pub memory: Option<(&'static str, u64)>,
-    /// Its memory in size classes, and what to add to the counters of its buffers.
-    pub buffers: Option<(u64, [(Counter, u64); 6])>,
+    /// For a kernel that ran on this thread.
+    pub buffers: Option<Buffers>,
+}
+
+pub struct Buffers {
+    /// Its memory in size classes.
+    pub rounded_bytes: u64,
+    /// Of the heap that it held, the part that it gave back.
+    pub transient_bytes: u64,
+    pub counts: [(Counter, u64); 8],
 }
 
 #[inline(always)]
@@ -57,7 +65,8 @@ pub fn record_execution(execution: Execution) {
                     series.record(bytes);
                 });
             }
-            if let Some((rounded, counts)) = execution.buffers {
+            if let Some(Buffers { rounded_bytes, transient_bytes, counts }) = execution.buffers {
+                store.watch_c_heap(at, transient_bytes);
                 let buffers =
                     branches.child(store, kernel.path, Subject::Buffers, Name::Fixed("buffers"))?;
                 store.totals().series(buffers.series)?.update(|series| {
@@ -65,7 +74,7 @@ pub fn record_execution(execution: Execution) {
                         .into_iter()
                         .filter(|(_, count)| *count > 0)
                         .for_each(|(counter, count)| series.add(counter, count));
-                    series.record(rounded);
+                    series.record(rounded_bytes);
                 });
             }
             let counter = if execution.launched_at.is_some() {

@@ -4,8 +4,9 @@
 use std::cell::Cell;
 
 use kernelscope_core::profile::{CPU_DEVICE, UsageBasis};
-use kernelscope_core::size_class;
-use kernelscope_scopes::{Execution, Name, record_execution};
+use kernelscope_core::report::LEAST_UNMAPPED_BYTES;
+use kernelscope_core::rounded_to_class;
+use kernelscope_scopes::{Buffers, Execution, Name, record_execution};
 use kernelscope_wire::totals::Counter;
 
 use crate::pool::Loans;
@@ -58,7 +59,11 @@ impl Launch {
         }
         let (loans, heap_bytes) =
             (Loans::so_far().since(self.loans_before), ended.peak_bytes.unwrap_or(0));
+        let transient_bytes = ended.transient_bytes.saturating_sub(loans.requested_bytes);
+        let churns = transient_bytes >= LEAST_UNMAPPED_BYTES;
         let counts = [
+            (Counter::Churned, churns.into()),
+            (Counter::ChurnedBytes, if churns { transient_bytes } else { 0 }),
             (Counter::Allocations, loans.requests + ended.allocations),
             (Counter::PoolHits, loans.hits),
             (Counter::AllocatedBytes, loans.rounded_bytes),
@@ -77,7 +82,11 @@ impl Launch {
             is_nested: self.is_nested,
             launched_at: Some(ended.began_at),
             memory: Some((basis, self.arguments.bytes + heap_bytes)),
-            buffers: Some((self.arguments.rounded_bytes + rounded(heap_bytes), counts)),
+            buffers: Some(Buffers {
+                rounded_bytes: self.arguments.rounded_bytes + rounded_to_class(heap_bytes),
+                transient_bytes,
+                counts,
+            }),
         });
     }
 }
@@ -115,18 +124,13 @@ fn leave(is_nested: bool) {
 }
 
 #[inline(always)]
-fn rounded(bytes: u64) -> u64 {
-    size_class(bytes).filter(|_| bytes > 0).map_or(bytes, |(_, size)| size)
-}
-
-#[inline(always)]
 fn union<const N: usize>(mut ranges: [Range; N]) -> Arguments {
     ranges.sort_unstable();
     let (mut all, mut reached) = (Arguments::default(), 0);
     for (start, end, is_read_only) in ranges {
         let bytes = end.saturating_sub(start.max(reached)) as u64;
         all.bytes += bytes;
-        all.rounded_bytes += rounded(bytes);
+        all.rounded_bytes += rounded_to_class(bytes);
         all.has_read_only |= is_read_only;
         reached = reached.max(end);
     }

@@ -75,10 +75,10 @@ pub use control::{is_enabled, isolated, report, reset, set_enabled, set_tag};
 pub use kernelscope_cache::{CacheKey, Compiled, KeyBuilder};
 pub use kernelscope_core::profile::{Lost, Operation, PeakBuffer, UsageBasis};
 pub use kernelscope_core::report::{
-    AccessPattern, CallTreeNode, Consistency, DeviceMemory, DeviceSummary, ExecutionStatistics,
-    Finding, FindingKind, FragmentationBasis, HostSummary, KernelCacheStatistics,
-    MemoryUsageAnalysis, OperationStatistics, PoolStatistics, ProcessSummary, ProfilerStats,
-    ProgramStatistics, Report, RunSummary, VariantStatistics,
+    AccessPattern, AllocatorStatistics, CallTreeNode, Consistency, DeviceMemory, DeviceSummary,
+    ExecutionStatistics, Finding, FindingKind, FragmentationBasis, HostSummary,
+    KernelCacheStatistics, MemoryUsageAnalysis, OperationStatistics, PoolStatistics,
+    ProcessSummary, ProfilerStats, ProgramStatistics, Report, RunSummary, VariantStatistics,
 };
 pub use parent::Parent;
 pub use pool::{HostBlock, HostMemory, Pool, PoolMemory, Pooled};

@@ -116,3 +116,26 @@ fn a_pools_figures_reach_the_memory_analysis() {
         Some(vec![AccessPattern::ReadOnlyInput, AccessPattern::FreshEachLaunch])
     );
 }
+
+#[kernel]
+fn with_scratch(bytes: usize, pool: Option<&Pool<HostMemory>>) {
+    match pool {
+        Some(pool) => drop(black_box(pool.take(bytes))),
+        None => drop(black_box(Vec::<u8>::with_capacity(bytes))),
+    }
+}
+
+#[kernel]
+fn produce(bytes: usize) -> Vec<u8> {
+    Vec::with_capacity(bytes)
+}
+
+#[test]
+fn a_large_scratch_buffer_in_each_call_is_churn_unless_it_is_pooled_or_returned() {
+    const BYTES: usize = 64 << 20;
+    let pool = Pool::new(HostMemory::new(), 2 * BYTES);
+    let advice = |work: &dyn Fn()| repeat(20, work).memory[0].recommendations.concat();
+    assert!(advice(&|| with_scratch(BYTES, None)).contains("in 20 of its calls (1.25 GiB in all)"));
+    assert_eq!(advice(&|| with_scratch(BYTES, Some(&pool))), "");
+    assert_eq!(advice(&|| drop(black_box(produce(BYTES)))), "");
+}

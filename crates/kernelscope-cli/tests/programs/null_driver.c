@@ -3,6 +3,7 @@
  *
  * NULL_DRIVER_SCRIPT  a file with a line "start end status" for each launch, in order
  * NULL_DRIVER_LACKS   if set, it has no clGetEventProfilingInfo
+ * NULL_DRIVER_EMPTY   if set, it has no device
  * NULL_DRIVER_AUDIT   if set, it prints the number of live events at exit
  */
 #define CL_TARGET_OPENCL_VERSION 300
@@ -76,6 +77,7 @@ static cl_int platform_info(object *self, QUERY) {
 }
 
 static cl_int device_ids(object *self, cl_device_type type, cl_uint room, object **ids, cl_uint *count) {
+    if (getenv("NULL_DRIVER_EMPTY")) return CL_DEVICE_NOT_FOUND;
     if (ids && room > 0) ids[0] = &first_device;
     if (ids && room > 1) ids[1] = &second_device;
     if (count) *count = 2;

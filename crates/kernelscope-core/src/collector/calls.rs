@@ -50,6 +50,8 @@ pub struct Calls {
     latest: Option<(u32, OpenCall)>,
     /// By thread.
     open: HashMap<u32, OpenCall>,
+    /// The thread and the name of the call that ended last.
+    just_ended: (u32, u32),
 }
 
 #[derive(Clone, Copy)]
@@ -103,6 +105,7 @@ impl Calls {
         let named = defined(&mut self.names, name)?;
         let duration_ns = shared.scale.duration_ns(end.saturating_sub(start));
         named.totals.durations.record(duration_ns);
+        self.just_ended = (thread, name);
         if matches!(named.role, Role::Wait | Role::Build) {
             if self.latest.take_if(|(owner, _)| *owner == thread).is_none() {
                 self.open.remove(&thread);
@@ -111,6 +114,12 @@ impl Calls {
             shared.host.add(named.role, start_ns, start_ns.saturating_add(duration_ns));
         }
         Some(())
+    }
+
+    /// The call that a launch comes from, unless another thread's has come between them.
+    #[inline]
+    pub fn just_ended(&self, thread: u32) -> Option<u32> {
+        (self.just_ended.0 == thread).then_some(self.just_ended.1)
     }
 
     pub fn allocated(&mut self, name: u32, bytes: u64) -> Option<()> {

@@ -72,7 +72,10 @@ impl ProcessTotals {
             Event::Launch { site, at, memory } => {
                 let at_ns = shared.scale.instant_ns(at);
                 let site = defined(&mut self.sites, site)?;
-                site.launch(at_ns, self.memory.launch(site.kernel, memory));
+                site.launch(
+                    at_ns,
+                    self.memory.launch(site.kernel, memory, self.calls.just_ended(thread)),
+                );
             }
             Event::Completed { site, call, queued_ns, start_ns, end_ns } => {
                 let site = defined(&mut self.sites, site)?;
@@ -121,6 +124,7 @@ impl ProcessTotals {
                     driver,
                     memory_bytes,
                     largest_allocation_bytes,
+                    is_cpu,
                 };
                 define(&mut self.devices, id, (shared.devices.index_of(device)?, is_cpu))?;
             }

@@ -112,6 +112,27 @@ pub struct PeakBuffer {
     pub used_bytes: Option<u64>,
     /// The first few that were given it.
     pub kernels: Vec<String>,
-    /// The scope that allocated it.
+    /// The scope that first gave it to a kernel, or else the one that allocated it.
     pub scope: Option<String>,
+}
+
+/// The name of the C library's allocator.
+pub const C_HEAP: &str = "C heap";
+
+/// An allocator that says how full it is. Of several with one name, the one that held the most.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct AllocatorTotals {
+    /// What it had taken from the system or the driver.
+    pub peak_held_bytes: u64,
+    pub peak_in_use_bytes: u64,
+    /// What its users had asked for, before its rounding.
+    pub peak_requested_bytes: Option<u64>,
+    pub failures: Option<u64>,
+}
+
+impl Merge for AllocatorTotals {
+    fn merge_from(&mut self, other: &Self) {
+        let failures = self.failures.into_iter().chain(other.failures).reduce(u64::saturating_add);
+        *self = Self { failures, ..(*self).max(*other) };
+    }
 }

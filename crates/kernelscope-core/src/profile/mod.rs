@@ -22,7 +22,7 @@ pub use file::{FORMAT_VERSION, ReadError, has_signature};
 pub use kernel::{
     FirstExecution, KernelTotals, UsageBasis, VariantKey, VariantTotals, Variants, Window,
 };
-pub use memory::{AllocationTotals, BufferUse, Fullest, PeakBuffer};
+pub use memory::{AllocationTotals, AllocatorTotals, BufferUse, C_HEAP, Fullest, PeakBuffer};
 pub use remedies::{CacheTotals, DiskTotals, PoolTotals};
 pub use run::{Ending, Lost, Process, Run};
 pub use scopes::{Allocations, NodeId, ScopeKind, ScopeTotals, ScopeTree, Visit};
@@ -47,6 +47,7 @@ pub struct Profile {
     /// Our own cache, by kernel type.
     pub caches: BTreeMap<String, CacheTotals>,
     pub pools: BTreeMap<String, PoolTotals>,
+    pub allocators: BTreeMap<String, AllocatorTotals>,
     pub allocations: AllocationTotals,
     /// Refused, or ended in an error.
     pub failed_transfers: u64,
@@ -54,7 +55,7 @@ pub struct Profile {
     pub notices: BTreeSet<String>,
 }
 
-merge_fields!(Profile: runs, devices, host, scopes, programs, observed_caches, caches, pools, allocations, failed_transfers, lost, notices);
+merge_fields!(Profile: runs, devices, host, scopes, programs, observed_caches, caches, pools, allocators, allocations, failed_transfers, lost, notices);
 
 impl Profile {
     /// Of all kernels, failed and unfinished ones too.
@@ -95,6 +96,8 @@ pub struct Device {
     pub driver: String,
     pub memory_bytes: Option<u64>,
     pub largest_allocation_bytes: Option<u64>,
+    /// An API's device that runs kernels on the host's processor.
+    pub is_cpu: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

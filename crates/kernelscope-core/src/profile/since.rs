@@ -97,7 +97,7 @@ fn kernel(later: &mut KernelTotals, earlier: &KernelTotals) -> bool {
     later.first.take_if(|_| earlier.first.is_some());
     later.memory = later.memory.since(&earlier.memory);
     later.buffers.rounded = later.buffers.rounded.since(&earlier.buffers.rounded);
-    take_fields!(later.buffers, earlier.buffers; reused, proved_used_bytes, later_launches, read_only, fresh);
+    take_fields!(later.buffers, earlier.buffers; reused, proved_used_bytes, later_launches, read_only, fresh, churned, churned_bytes);
     sum(&mut later.buffers.given, earlier.buffers.given);
     sum(&mut later.buffers.proved_bytes, earlier.buffers.proved_bytes);
     each_pair(&mut later.samples, &earlier.samples, count);

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::allocators::unused_share;
 use super::vectorization::Vectorization;
 use super::{DeviceView, Finding, ratio, sort_descending};
-use crate::profile::{BufferUse, CPU_DEVICE, KernelTotals, UsageBasis, named_enum};
+use crate::profile::{BufferUse, C_HEAP, CPU_DEVICE, KernelTotals, UsageBasis, named_enum};
 use crate::{Profile, size_class};
 
 /// The name of the pools of `HostMemory`.
@@ -138,12 +139,14 @@ fn fragmentation(
 ) -> Option<(f64, FragmentationBasis)> {
     let is_host = view.device.name == CPU_DEVICE;
     let pools = profile.pools.iter().filter(|(name, _)| (*name == HOST_POOL) == is_host);
-    let (in_use, held) = pools
-        .filter_map(|(_, pool)| pool.peak_requested.0.zip(pool.peak.0))
-        .max_by_key(|peaks| peaks.1)
-        .unwrap_or_default();
-    let score = |in_use: u64, held: u64| ratio(held.saturating_sub(in_use) as f64, held as f64);
-    let measured = score(in_use, held).map(|score| (score, FragmentationBasis::Measured));
+    let pools = pools.filter_map(|(_, pool)| pool.peak_requested.0.zip(pool.peak.0));
+    let allocators = profile.allocators.iter().filter(|(name, _)| (*name == C_HEAP) == is_host);
+    let allocators =
+        allocators.map(|(_, totals)| (totals.peak_in_use_bytes, totals.peak_held_bytes));
+    let largest = pools.max_by_key(|peaks| peaks.1).or(allocators.max_by_key(|peaks| peaks.1));
+    let measured = largest.and_then(|(in_use, held)| {
+        Some((unused_share(in_use, held)?, FragmentationBasis::Measured))
+    });
     measured.or_else(|| {
         let fullest = profile
             .allocations
@@ -152,7 +155,7 @@ fn fragmentation(
             .filter(|_| !is_host && !is_reported)
             .map(|_| &profile.allocations.fullest)?;
         Some((
-            score(fullest.peak_bytes, fullest.modelled_heap_bytes)?,
+            unused_share(fullest.peak_bytes, fullest.modelled_heap_bytes)?,
             FragmentationBasis::Modelled,
         ))
     })

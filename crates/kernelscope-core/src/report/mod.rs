@@ -2,6 +2,7 @@
 //!
 //! Durations are milliseconds and sizes are bytes. What cannot be known is `None`.
 
+mod allocators;
 mod caches;
 mod device_memory;
 mod findings;
@@ -22,9 +23,10 @@ use serde::Serialize;
 
 use crate::profile::{Device, DeviceTotals};
 use crate::{Merge, Profile};
+pub use allocators::AllocatorStatistics;
 pub use caches::KernelCacheStatistics;
 pub use device_memory::DeviceMemory;
-pub use findings::{Finding, FindingKind};
+pub use findings::{Finding, FindingKind, LEAST_UNMAPPED_BYTES};
 pub use kernels::{ExecutionStatistics, VariantStatistics};
 pub use memory::{AccessPattern, FragmentationBasis, MemoryUsageAnalysis};
 pub use operations::{Consistency, OperationStatistics};
@@ -54,6 +56,7 @@ pub struct Report {
     pub findings: Vec<Finding>,
     pub device_memory: DeviceMemory,
     pub pools: Vec<PoolStatistics>,
+    pub allocators: Vec<AllocatorStatistics>,
     /// The most costly first.
     pub programs: Vec<ProgramStatistics>,
     /// Each scope before its children, and the most costly sibling first.
@@ -99,6 +102,7 @@ impl Report {
                 .iter()
                 .map(|(name, pool)| PoolStatistics::of(name, pool))
                 .collect(),
+            allocators: allocators::rows(profile),
             programs: programs::rows(profile),
             call_tree,
             profile: Arc::clone(&shared),

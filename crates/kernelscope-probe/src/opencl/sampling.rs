@@ -1,6 +1,6 @@
 //! Samples the threads on which CPU devices run kernels. The collector matches samples to kernels.
 //!
-//! No driver names its threads, so it takes those that began after the probe was loaded and that
+//! No driver names its threads, so it takes those that began after the driver was loaded and that
 //! launch nothing, and gives up on any that it never finds in a kernel. A thread that launches is
 //! sampled only while it waits, which is when Intel's runtime puts it to work.
 
@@ -84,10 +84,14 @@ fn threads() -> HashSet<i32> {
 
 impl Sampling {
     pub fn new() -> Self {
-        Self {
-            state: State { left_alone: threads(), ..State::default() }.into(),
-            ..Self::default()
-        }
+        // ocl-icd starts PoCL's threads while it sorts platforms, before it loads any layer.
+        let may_be_pocls = mappings().contains("/libpocl");
+        let left_alone = if may_be_pocls {
+            [std::process::id() as i32].into_iter().collect()
+        } else {
+            threads()
+        };
+        Self { state: State { left_alone, ..State::default() }.into(), ..Self::default() }
     }
 
     #[cold]
@@ -118,7 +122,10 @@ impl Sampling {
         let alive = threads();
         state.left_alone.retain(|thread| alive.contains(thread));
         state.threads.retain(|thread, _| alive.contains(thread));
-        for thread in alive.difference(&state.left_alone) {
+        // The newest first, in case there are more than can be sampled.
+        let mut candidates: Vec<_> = alive.difference(&state.left_alone).collect();
+        candidates.sort_unstable();
+        for thread in candidates.into_iter().rev() {
             if !state.threads.contains_key(thread)
                 && let Some(sampler) = Sampler::new(*thread, process.clock)
             {
@@ -175,9 +182,12 @@ fn send(process: &Process) {
     REPORTED.store(taken, Release);
 }
 
+fn mappings() -> String {
+    String::from_utf8_lossy(&fs::read("/proc/self/maps").unwrap_or_default()).into()
+}
+
 fn executable_mappings() -> Vec<(Range<u64>, bool)> {
-    let maps = fs::read("/proc/self/maps").unwrap_or_default();
-    let maps = String::from_utf8_lossy(&maps);
+    let maps = mappings();
     // Anonymous code is otherwise some language's own.
     let has_intels = maps.contains("libintelocl");
     let parse = |line: &str| {

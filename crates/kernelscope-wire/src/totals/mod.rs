@@ -60,6 +60,9 @@ pub enum Header {
     /// Its scopes are NVTX ranges.
     HoldsRanges,
     UsesCounterClock,
+    /// The peaks of the C library's heap, or 0.
+    HeapInUse,
+    HeapHeld,
     OverLimit,
     Dropped,
     Used,

@@ -39,6 +39,9 @@ pub enum Counter {
     PoolHits,
     Fresh,
     ReadOnly,
+    /// Calls that allocated much and freed it again, and those bytes.
+    Churned,
+    ChurnedBytes,
     Samples,
     /// Operations whose size is unknown.
     Unsized,

@@ -8,7 +8,7 @@ use crate::collector::intervals::IntervalUnion;
 pub struct Allocation {
     pub bytes: u64,
     pub access: Access,
-    /// The call that made it.
+    /// The call that first gave it to a kernel, or else the one that made it.
     pub call: u32,
     pub modelled_start: u64,
     pub replaces_one: bool,

@@ -7,7 +7,7 @@ use super::KernelIndex;
 use super::allocation::Allocation;
 use super::buffers::Buffers;
 use crate::profile::{BufferUse, Peak};
-use crate::{Merge, size_class};
+use crate::{Merge, rounded_to_class};
 
 #[derive(Default)]
 pub struct KernelMemory {
@@ -40,6 +40,7 @@ impl KernelMemory {
         &mut self,
         index: KernelIndex,
         keys: &[u64],
+        call: Option<u32>,
         buffers: &mut Buffers,
         allocations: &mut HashMap<u64, Allocation>,
     ) -> Option<u64> {
@@ -50,7 +51,7 @@ impl KernelMemory {
                 self.repeats += 1;
                 previous.bytes
             }
-            _ => self.launch_anew(index, keys, buffers, allocations)?,
+            _ => self.launch_anew(index, keys, call, buffers, allocations)?,
         };
         self.totals.rounded.record(rounded);
         Some(bytes)
@@ -61,6 +62,7 @@ impl KernelMemory {
         &mut self,
         index: KernelIndex,
         keys: &[u64],
+        call: Option<u32>,
         buffers: &mut Buffers,
         allocations: &mut HashMap<u64, Allocation>,
     ) -> Option<(u64, u64)> {
@@ -75,12 +77,13 @@ impl KernelMemory {
         let (mut is_fresh, mut uploaded_bytes, mut returned_bytes) = (false, 0, 0);
         for &(root, given) in &self.roots {
             bytes.0.merge_from(&given);
-            bytes.1.merge_from(&size_class(given).map_or(given, |(_, size)| size));
+            bytes.1.merge_from(&rounded_to_class(given));
             let Some(buffer) = allocations.get_mut(&root) else { continue };
             if self.previous.is_some() && buffer.kernels.is_empty() && buffer.replaces_one {
                 totals.churned += 1;
                 totals.churned_bytes.merge_from(&buffer.bytes);
             }
+            buffer.call = call.filter(|_| buffer.kernels.is_empty()).unwrap_or(buffer.call);
             if let Err(place) = buffer.kernels.binary_search(&index) {
                 buffer.kernels.insert(place, index);
                 totals.read_only += u64::from(buffer.access == Access::ReadOnly);

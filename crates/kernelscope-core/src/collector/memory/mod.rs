@@ -86,12 +86,18 @@ impl Memory {
 
     /// Returns the bytes that the launch was given, if they are known.
     #[inline(always)]
-    pub fn launch(&mut self, index: KernelIndex, keys: Option<&[u64]>) -> Option<u64> {
+    pub fn launch(
+        &mut self,
+        index: KernelIndex,
+        keys: Option<&[u64]>,
+        call: Option<u32>,
+    ) -> Option<u64> {
         let kernel = &mut self.kernels[index.0 as usize];
         self.launches += 1;
         kernel.latest_launch = self.launches;
-        let bytes = keys
-            .and_then(|keys| kernel.launch(index, keys, &mut self.buffers, &mut self.allocations));
+        let bytes = keys.and_then(|keys| {
+            kernel.launch(index, keys, call, &mut self.buffers, &mut self.allocations)
+        });
         self.is_blind |= bytes.is_none();
         bytes
     }

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::FindingKind::*;
-use super::{Evidence, Finding, Kernel, short};
+use super::{Evidence, Finding, Kernel, LEAST_UNMAPPED_BYTES, short};
 use crate::Merge;
-use crate::profile::{Operation, PeakBuffer};
+use crate::profile::{CPU_DEVICE, Operation, PeakBuffer};
 use crate::report::memory::growth_bytes;
 use crate::report::{fractional_ms, ratio};
 use crate::text::units::{bytes, count, counted, duration, percent};
@@ -16,6 +16,8 @@ const FEWEST_REPEATS: u64 = 8;
 const MUCH_CHURNED_BYTES: u64 = 128 << 20;
 /// At a gigabyte or two a second, less than this for each millisecond of the run is a trifle.
 const MUCH_CHURNED_BYTES_PER_MS: f64 = 100_000.0;
+/// A model: a microsecond for each 4 KiB page that the host's processor touches for the first time.
+const FAULT_MS_PER_BYTE: f64 = 0.001 / 4096.0;
 const NEARLY_FULL: f64 = 0.9;
 
 pub(super) fn findings(evidence: &Evidence) -> Vec<Finding> {
@@ -39,14 +41,22 @@ fn buffer_churn(evidence: &Evidence, kernel: &Kernel) -> Option<Finding> {
     let is_much_memory = buffers.churned_bytes >= MUCH_CHURNED_BYTES
         && buffers.churned_bytes as f64
             >= MUCH_CHURNED_BYTES_PER_MS * evidence.report.run.duration_ms;
-    (is_much_memory || evidence.is_much_time(each_ms * buffers.churned as f64)).then(|| {
-        let rest = format!(
-            "was given {} new buffers ({} in all), each after one of its size had been freed: keep \
-             them between launches, or take them from a pool.",
-            count(buffers.churned),
-            bytes(buffers.churned_bytes),
-        );
-        kernel.finding(BufferChurn, rest)
+    let is_rust = kernel.view.device.name == CPU_DEVICE;
+    let calls_ms = if is_rust { 0.0 } else { each_ms * buffers.churned as f64 };
+    let has_faults = (is_rust || kernel.view.device.is_cpu)
+        && buffers.churned_bytes / buffers.churned >= LEAST_UNMAPPED_BYTES;
+    let saving_ms = match has_faults {
+        true => Some(calls_ms + FAULT_MS_PER_BYTE * buffers.churned_bytes as f64),
+        false => evidence.is_much_time(calls_ms).then_some(calls_ms),
+    };
+    (is_much_memory || evidence.is_much_time(calls_ms)).then(|| {
+        let (times, all) = (count(buffers.churned), bytes(buffers.churned_bytes));
+        let seen = match is_rust {
+            true => format!("allocated large buffers and freed them again in {times} of its calls ({all} in all)"),
+            false => format!("was given {times} new buffers ({all} in all), each after one of its size had been freed"),
+        };
+        let rest = format!("{seen}: keep them between launches, or take them from a pool.");
+        Finding { estimated_saving_ms: saving_ms, ..kernel.finding(BufferChurn, rest) }
     })
 }
 
@@ -82,16 +92,20 @@ fn round_trip(evidence: &Evidence, kernel: &Kernel) -> Option<Finding> {
 
 fn transfer_bound(evidence: &Evidence, kernel: &Kernel) -> Option<Finding> {
     let buffers = &kernel.totals.buffers;
-    (buffers.uploaded.max(buffers.downloaded) >= FEWEST_REPEATS).then_some(())?;
-    let (up, down) = (buffers.uploaded_bytes, buffers.downloaded_bytes);
+    // Reading the result once, at the end, is no part of the habit.
+    let habitual = |launches, moved| if launches >= FEWEST_REPEATS { moved } else { 0 };
+    let up = habitual(buffers.uploaded, buffers.uploaded_bytes);
+    let down = habitual(buffers.downloaded, buffers.downloaded_bytes);
     let (ms, kernel_ms) =
         (transfer_ms(kernel, up, down), evidence.report.run.devices[kernel.view.index].kernel_ms?);
     (ms > kernel_ms && evidence.is_much_time(ms)).then(|| {
+        let moved =
+            [(up, "uploaded"), (down, "downloaded")].into_iter().filter(|(size, _)| *size > 0);
+        let moved = moved.map(|(size, way)| format!("{} {way}", bytes(size)));
         let rest = format!(
-            "had {} uploaded and {} downloaded after its first launch, in {}, while all kernels ran \
-             for {}: move only what changes, and keep the rest on the device.",
-            bytes(up),
-            bytes(down),
+            "had {} around its launches, in {}, while all kernels ran for {}: move only what \
+             changes, and keep the rest on the device.",
+            moved.collect::<Vec<_>>().join(" and "),
             duration(ms),
             duration(kernel_ms),
         );

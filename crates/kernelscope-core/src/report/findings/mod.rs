@@ -16,6 +16,10 @@ const LEAST_BYTES: u64 = 8 << 20;
 const LEAST_SHARE_OF_PEAK: f64 = 0.1;
 const LONGEST_NAME: usize = 60;
 
+/// glibc keeps smaller blocks for reuse, and hands those of this size back to the system.
+#[doc(hidden)]
+pub const LEAST_UNMAPPED_BYTES: u64 = 32 << 20;
+
 /// Something worth fixing.
 #[derive(Clone, Debug, Serialize)]
 pub struct Finding {

@@ -132,6 +132,7 @@ fn scalar_kernel(evidence: &Evidence, kernel: &Kernel) -> Option<Finding> {
             percent(100.0 * share),
             duration(total_ms),
         );
-        kernel.finding(ScalarKernel, rest)
+        // Two at a time is the least that any vector does.
+ kernel.finding(ScalarKernel, rest).saving_ms(share * total_ms / 2.0)
     })
 }
