@@ -13,7 +13,7 @@ fn variable(name: &str) -> String {
 }
 
 fn main() -> io::Result<()> {
-    let sources = ["probe", "cache", "sampler", "scopes", "wire"]
+    let sources = ["probe", "cache", "cupti", "sampler", "scopes", "wire"]
         .map(|name| (name, variable(&format!("DEP_KERNELSCOPE_PROBE_{}", name.to_uppercase()))));
     let target = variable("TARGET");
     let wrapper = PathBuf::from(variable("OUT_DIR")).join("probe");

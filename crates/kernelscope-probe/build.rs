@@ -2,7 +2,7 @@
 
 fn main() {
     println!("cargo::metadata=probe={}", env!("CARGO_MANIFEST_DIR"));
-    for name in ["cache", "sampler", "scopes", "wire"] {
+    for name in ["cache", "cupti", "sampler", "scopes", "wire"] {
         let variable = format!("DEP_KERNELSCOPE_{}_DIR", name.to_uppercase());
         println!(
             "cargo::metadata={name}={}",

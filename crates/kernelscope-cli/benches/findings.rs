@@ -3,21 +3,16 @@
 #[path = "../tests/support/mod.rs"]
 mod support;
 
-use support::{Driver, Setting, number, program, succeed};
+use support::{Driver, Setting, median, number, program, succeed};
 
 const ROUNDS: usize = 5;
-
-fn median(measure: impl Fn() -> f64) -> f64 {
-    let mut values: Vec<_> = (0..ROUNDS).map(|_| measure()).collect();
-    *values.select_nth_unstable_by(ROUNDS / 2, f64::total_cmp).1
-}
 
 fn main() {
     println!("{:<28}{:>11}{:>10}{:>7}", "ms saved", "estimated", "measured", "ratio");
     for driver in [Driver::Pocl, Driver::Intel] {
         let setting = Setting::new(driver);
         let bare = |arguments: &[&str]| {
-            median(|| {
+            median(ROUNDS, || {
                 succeed(&mut setting.command(program("faults"), arguments)).trim().parse().unwrap()
             })
         };
@@ -47,7 +42,7 @@ fn main() {
         }
         let [on, off] = ["1", "0"].map(|switch| {
             let setting = Setting::new(driver).with("KERNELSCOPE_SAMPLING", switch);
-            median(|| number(&profile(&setting, "scalar_kernel").kernel("serial")["timing"]["median_duration_ms"]))
+            median(ROUNDS, || number(&profile(&setting, "scalar_kernel").kernel("serial")["timing"]["median_duration_ms"]))
         });
         println!("{driver:?}: sampling slows a busy kernel by {:.2}%", 100.0 * (on / off - 1.0));
     }

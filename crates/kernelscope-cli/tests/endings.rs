@@ -189,9 +189,9 @@ fn a_run_without_device_work_is_explained() {
     };
     assert!(
         explanation(&program("commands"), &["nothing"])
-            .contains("used OpenCL, but launched no kernel")
+            .contains("used OpenCL or CUDA, but launched no kernel")
     );
-    assert!(explanation("true".as_ref(), &[]).contains("no OpenCL call by true was seen"));
+    assert!(explanation("true".as_ref(), &[]).contains("no OpenCL or CUDA call by true was seen"));
     let launches = program("launches");
     assert!(
         explanation("env".as_ref(), &["-i", launches.to_str().unwrap(), "1"]).contains("env -i")

@@ -33,7 +33,7 @@ fn replay_threads(events: &[(u32, Event)], dropped_from_journal: u64) -> Profile
         Collector::new(Run { command: vec!["./app".into()], ending, ..Run::default() });
     let process = collector.start_process(1);
     let definitions = [
-        Event::Process { name: "app", api: "opencl" },
+        Event::Process { name: "app" },
         Event::CallName {
             id: ALLOCATE,
             parent: None,
@@ -88,7 +88,9 @@ fn typical() -> Profile {
         site(1, "blur", &[64]),
         site(2, "_ZN5image6reduceIfLi256EEEvPT_", &[64]),
         Event::Build {
-            program,
+            cache: "observed",
+            api: "opencl",
+            program: Some(program),
             step: BuildStep::Compile,
             succeeded: true,
             start: 0,
@@ -219,7 +221,7 @@ proptest! {
     #[test]
     fn nonsense_gives_a_report_that_can_be_shown(
         records in prop::collection::vec(
-            (0..20u64, 0..3u64, prop::collection::vec(prop_oneof![0..4u64, any::<u64>(), Just(u64::MAX)], 0..6)),
+            (0..28u64, 0..3u64, prop::collection::vec(prop_oneof![0..4u64, any::<u64>(), Just(u64::MAX)], 0..6)),
             0..400,
         ),
     ) {

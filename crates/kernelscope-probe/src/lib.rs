@@ -4,7 +4,10 @@
 //! a small event, return the real result. If noting ever fails, it says so once and stops, and the
 //! program goes on.
 
+mod cuda;
+mod frameworks;
 mod libraries;
+mod limits;
 mod nvtx;
 mod opencl;
 mod process;

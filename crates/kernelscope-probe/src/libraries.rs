@@ -23,10 +23,14 @@ impl Library {
         handle.map(Self).or_else(clear_error)
     }
 
+    pub fn if_loaded(name: &[u8]) -> Option<Self> {
+        Self::open_with(name, libc::RTLD_LAZY | libc::RTLD_NOLOAD)
+    }
+
     /// Keeps a library loaded, even if the program closes it.
     pub fn pin(file: Option<PathBuf>) {
         if let Some(path) = file {
-            Self::open_with(path.as_os_str().as_bytes(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+            Self::if_loaded(path.as_os_str().as_bytes());
         }
     }
 
@@ -97,4 +101,9 @@ pub unsafe fn overwrite(address: usize, value: usize, maps: &str) -> io::Result<
         libc::mprotect(page, 1, before);
     }
     Ok(())
+}
+
+/// The text of `/proc/self/maps`.
+pub fn mappings() -> String {
+    String::from_utf8_lossy(&std::fs::read("/proc/self/maps").unwrap_or_default()).into()
 }

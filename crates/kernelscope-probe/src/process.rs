@@ -4,27 +4,30 @@
 use std::io::{self, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
-use std::sync::Once;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::{Once, OnceLock};
 
 use kernelscope_scopes::{PerProcess, after_fork};
 use kernelscope_wire::transport::{MAX_TEXT_BYTES, SESSION_VARIABLE, Sender};
-use kernelscope_wire::{Clock, Event};
+use kernelscope_wire::{Calibration, Clock, Event};
 
 use crate::recorder::Thread;
 use crate::scopes::Scopes;
-use crate::{nvtx, opencl};
+use crate::{cuda, nvtx, opencl};
 
 pub struct Process {
     pub sender: Sender,
     pub clock: Clock,
+    pub calibration: Calibration,
     pub call_ids: Ids,
     pub device_ids: Ids,
     pub site_ids: Ids,
     pub scopes: Scopes,
     pub opencl: opencl::Objects,
     pub nvtx: nvtx::Shared,
+    /// Empty in a forked child, which must not use its parent's CUPTI.
+    pub cuda: OnceLock<cuda::Session>,
     /// The process that this one was forked from, as it was at that moment.
     pub forked_from: Option<&'static Process>,
     stopped: AtomicBool,
@@ -63,9 +66,10 @@ impl Process {
         let sender = Sender::connect(Path::new(&directory)).inspect_err(say_why_not).ok()?;
         let name = std::fs::read("/proc/self/comm").unwrap_or_default();
         let name = String::from_utf8_lossy(&name);
-        sender.send_ordered(Event::Process { name: name.trim_end(), api: opencl::API });
+        sender.send_ordered(Event::Process { name: name.trim_end() });
+        let clock = sender.clock();
         Some(Self {
-            clock: sender.clock(),
+            clock,
             sender,
             call_ids: Ids::default(),
             device_ids: Ids::default(),
@@ -73,6 +77,8 @@ impl Process {
             scopes: Scopes::default(),
             opencl: opencl::Objects::new(),
             nvtx: nvtx::Shared::default(),
+            cuda: OnceLock::new(),
+            calibration: Calibration::start(clock),
             forked_from: CURRENT.inherited().and_then(Option::as_ref),
             stopped: AtomicBool::new(false),
         })
@@ -124,5 +130,18 @@ fn say_why_not(error: &io::Error) {
     if !matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused) {
         let pid = std::process::id();
         let _ = writeln!(io::stderr(), "kernelscope: cannot profile process {pid}: {error}");
+    }
+}
+
+/// Starts a thread that none of the program's signals can land on.
+pub fn spawn_deaf(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    // SAFETY: all zeroes is a valid set, and the calls change only this thread's mask, and back.
+    unsafe {
+        let (mut all, mut before) = std::mem::zeroed();
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
+        let thread = std::thread::Builder::new().name("kernelscope".into()).spawn(work);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
+        thread.map(drop)
     }
 }

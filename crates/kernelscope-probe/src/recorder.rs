@@ -12,7 +12,7 @@ use std::sync::OnceLock;
 use kernelscope_wire::transport::Stream;
 
 use crate::process::Process;
-use crate::{nvtx, opencl, scopes};
+use crate::{cuda, nvtx, opencl, scopes};
 
 type Callback = Box<dyn FnOnce()>;
 
@@ -39,6 +39,7 @@ pub struct Recorder {
     pub scopes: scopes::Cache,
     pub opencl: opencl::Caches,
     pub nvtx: nvtx::Open,
+    pub cuda: cuda::Caches,
 }
 
 thread_local! {
@@ -65,6 +66,7 @@ impl Thread {
             scopes: Default::default(),
             opencl: Default::default(),
             nvtx: Default::default(),
+            cuda: Default::default(),
         };
         let thread = Self {
             process,

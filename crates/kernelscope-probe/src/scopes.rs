@@ -13,6 +13,7 @@ use kernelscope_wire::totals::{Link, ROOT, Totals, VERSION};
 use kernelscope_wire::{Event, Role};
 
 use crate::process::Process;
+use crate::recorder::Recorder;
 
 const MAX_SOURCES: usize = 16;
 
@@ -97,13 +98,13 @@ impl Scopes {
     }
 
     /// Takes a call's time out of the self time of the scope that made it.
-    pub fn add_child(&self, scope: Scope, ticks: u64) {
+    fn add_child(&self, scope: Scope, ticks: u64) {
         self.sources[scope.source].get().inspect(|source| (source.link.add_child)(ticks));
     }
 
     /// The id of an API call under `scope`.
     #[inline(never)]
-    pub fn call_id(
+    fn call_id(
         &self,
         scope: Scope,
         name: &'static str,
@@ -152,5 +153,34 @@ impl Process {
         let id = self.call_ids.next();
         self.sender.send_ordered(Event::CallName { id, parent, role, name });
         id
+    }
+}
+
+impl Recorder {
+    /// The id of an API call in the call tree, and the scope that made it.
+    #[inline(always)]
+    pub fn call_id(
+        &mut self,
+        name: &'static str,
+        role: Role,
+        unscoped: impl FnOnce(&Process) -> u32,
+    ) -> (u32, Option<Scope>) {
+        let process = self.process;
+        self.nvtx.catch_up();
+        let scope = process.scopes.innermost();
+        let id = match scope {
+            None => unscoped(process),
+            Some(scope) => process.scopes.call_id(scope, name, role, &mut self.scopes, process),
+        };
+        (id, scope)
+    }
+
+    /// Reports a call that has returned.
+    #[inline(always)]
+    pub fn called(&mut self, (name, scope): (u32, Option<Scope>), start: u64, end: u64) {
+        if let Some(scope) = scope {
+            self.process.scopes.add_child(scope, end.saturating_sub(start));
+        }
+        self.stream.send(Event::Call { name, start, end });
     }
 }

@@ -13,9 +13,6 @@ use crate::branches::Branches;
 use crate::paths::Paths;
 use crate::{PerProcess, after_fork, c_heap, heap, link, lock, thread};
 
-/// Measuring the clock for this long gives its rate to about 0.01%.
-const CALIBRATION_NS: u64 = 250_000;
-
 pub struct Store {
     memory: Memory,
     pub(crate) clock: Clock,
@@ -54,9 +51,7 @@ impl Store {
                 let clock =
                     shared.map_or_else(Clock::best, |words| Clock::from(uses_counter(words) != 0));
                 let calibration = Calibration::start(clock);
-                while clock == Clock::Counter && calibration.elapsed_ns() < CALIBRATION_NS {
-                    std::hint::spin_loop();
-                }
+                calibration.settle();
                 Self::new(
                     shared.map_or_else(Memory::own, Memory::Shared),
                     clock,

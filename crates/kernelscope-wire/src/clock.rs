@@ -37,7 +37,7 @@ impl From<bool> for Clock {
 #[cfg(target_os = "linux")]
 #[allow(unsafe_code)]
 #[inline(never)]
-fn monotonic_ns() -> u64 {
+pub fn monotonic_ns() -> u64 {
     // SAFETY: all zeroes is a valid `timespec`, and the call only writes to it.
     let time = unsafe {
         let mut time = std::mem::zeroed();
@@ -48,7 +48,7 @@ fn monotonic_ns() -> u64 {
 }
 
 #[cfg(not(target_os = "linux"))]
-fn monotonic_ns() -> u64 {
+pub fn monotonic_ns() -> u64 {
     static ORIGIN: std::sync::OnceLock<std::time::Instant> = std::sync::OnceLock::new();
     ORIGIN.get_or_init(std::time::Instant::now).elapsed().as_nanos() as u64
 }
@@ -78,6 +78,26 @@ impl Calibration {
 
     pub fn elapsed_ns(&self) -> u64 {
         monotonic_ns() - self.ns
+    }
+
+    /// Waits until the rate can be told to about 0.01%.
+    pub fn settle(&self) {
+        while self.clock == Clock::Counter && self.elapsed_ns() < 250_000 {
+            std::hint::spin_loop();
+        }
+    }
+
+    /// Turns readings of [`monotonic_ns`] into this clock's.
+    pub fn ticks_of(&self) -> impl Fn(u64) -> u64 + use<> {
+        self.settle();
+        let (start, now) = (*self, Self::start(self.clock));
+        let ticks_per_ns =
+            now.ticks.saturating_sub(start.ticks) as f64 / (now.ns - start.ns).max(1) as f64;
+        move |ns| {
+            now.ticks.saturating_add_signed(
+                (ns.wrapping_sub(now.ns) as i64 as f64 * ticks_per_ns) as i64,
+            )
+        }
     }
 
     pub fn scale(&self) -> TickScale {

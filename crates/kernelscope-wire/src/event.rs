@@ -13,6 +13,9 @@ pub const ADDRESS_BIT: u64 = 1 << 63;
 /// The name under which kernels beyond a limit are counted together.
 pub const OVER_LIMIT_NAME: &str = "(names over the limit)";
 
+/// The name of the cache that a program's own builds amount to.
+pub const OBSERVED: &str = "observed";
+
 word_enum! {
     /// What the host is doing during an API call.
     Role { Other, Wait, Build, Allocate, Free }
@@ -33,6 +36,8 @@ word_enum! {
     Origin {
         Empty,
         Copied,
+        /// Kernels can reach it through pointers that are not their arguments.
+        Addressable,
         /// The host, or another API, can use it unseen.
         Shared,
     }
@@ -59,7 +64,7 @@ word_enum! {
 
 events! {
     /// The first event of a process.
-    Process { name: &'a str, api: &'a str },
+    Process { name: &'a str },
     /// Something that the user must know to read the figures rightly.
     Notice { text: &'a str },
     /// A place in the call tree: an API call, or a scope that has calls under it.
@@ -86,6 +91,8 @@ events! {
         private_memory_bytes: Option<u64>,
     },
 
+    /// What a site's kernel turned out to use, once it had run.
+    Resources[site: u32] { registers: u32, local_memory_bytes: u64, private_memory_bytes: u64 },
     /// A call that may last began. It accounts for the time if the process dies inside it.
     Enter[name: u32] { at: u64 },
     Call[name: u32] { start: u64, end: u64 },
@@ -94,6 +101,8 @@ events! {
 
     /// `memory` holds the arguments that may be memory keys, if they could be seen.
     Launch[site: u32] { at: u64, memory: Option<&'a [u64]> },
+    /// Its arguments cannot be seen. `process_bytes` is what its process held on its device.
+    BlindLaunch[site: u32] { at: u64, process_bytes: u64 },
     Refused[site: u32] { at: u64 },
     /// `call` is the one that issued it.
     Completed[site: u32] { call: u32, queued_ns: u64, start_ns: u64, end_ns: u64 },
@@ -115,7 +124,12 @@ events! {
     /// A thread was running a kernel's [`Code`](crate::Code). It comes before that kernel's end.
     Sample { at: u64, cpu_ms: u32, code: u32 },
 
-    /// `program` is a hash of the program's text and options.
-    Build { program: u64, step: BuildStep, succeeded: bool, start: u64, end: u64 },
+    /// `program` is a hash of the program's text and options, if they were seen. `cache` is
+    /// [`OBSERVED`], or the framework that keeps one of its own.
+    Build { cache: &'a str, api: &'a str, program: Option<u64>, step: BuildStep, succeeded: bool, start: u64, end: u64 },
     ProgramReleased { program: u64 },
+    /// What an allocator says of itself, now or at its peak.
+    Allocator { name: &'a str, requested_bytes: Option<u64>, in_use_bytes: u64, held_bytes: u64, failures: Option<u64> },
+    /// Records that were lost before they reached the probe.
+    Dropped { count: u64 },
 }

@@ -12,8 +12,8 @@ pub mod totals;
 #[cfg(all(feature = "transport", target_os = "linux"))]
 pub mod transport;
 
-pub use clock::{Calibration, Clock, TickScale};
+pub use clock::{Calibration, Clock, TickScale, monotonic_ns};
 pub use code::Code;
 pub use event::{
-    ADDRESS_BIT, Access, BuildStep, Event, OVER_LIMIT_NAME, Origin, Role, Touch, Transfer,
+    ADDRESS_BIT, Access, BuildStep, Event, OBSERVED, OVER_LIMIT_NAME, Origin, Role, Touch, Transfer,
 };

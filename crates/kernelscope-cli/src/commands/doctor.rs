@@ -1,11 +1,13 @@
 //! `kernelscope doctor`: tries what `run` would do, on every device, and says how to mend what
 //! fails. It exits with 1 if no device can be profiled.
 
-use std::process::Stdio;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
 
 use anyhow::Result;
 use kernelscope_core::Report;
 use kernelscope_core::text::{printable, units};
+use kernelscope_cupti::{HOW_TO_GET_CUPTI, OVERRIDE_VARIABLE, candidates};
 use kernelscope_wire::Clock;
 
 use super::print;
@@ -36,6 +38,47 @@ pub fn run() -> Result<u8> {
         Ok(inventory) => inventory,
         Err(error) => return show("OpenCL", &Err(format!("{error:#}"))).map(|()| 1),
     };
+    let has_cuda = inventory.cuda_devices.is_ok();
+    let found = cupti();
+    let cupti =
+        found.clone().map(|path| format!("{}, unless the program brings its own", path.display()));
+    match &inventory.cuda_devices {
+        Ok(_) => show("CUPTI", &cupti)?,
+        Err(cause) => {
+            let cupti = cupti.map_or_else(
+                |advice| format!("no CUPTI either. {advice}"),
+                |path| format!("CUPTI would be {path}"),
+            );
+            print(&format!(
+                "none     CUDA: {}\n         {}\n",
+                printable(cause),
+                printable(&cupti)
+            ))?;
+        }
+    }
+    if inventory.loader.is_some() || !has_cuda {
+        opencl(&inventory)?;
+    }
+
+    let opencl = inventory.devices.iter().enumerate();
+    let opencl = opencl.map(|(device, entry)| {
+        (format!("{} ({})", entry.name, entry.platform), Task::Check { device })
+    });
+    let cuda = inventory.cuda_devices.iter().flatten().enumerate();
+    let cuda = cuda.map(|(device, name)| (format!("{name} (CUDA)"), Task::CheckCuda { device }));
+    let mut working = 0;
+    for (name, task) in cuda.chain(opencl).filter(|_| probe.is_ok()) {
+        let mut check = task.command()?;
+        check.envs(found.iter().map(|path| (OVERRIDE_VARIABLE, path)));
+        let verdict = try_device(check)?;
+        working += u64::from(verdict.is_ok());
+        show(&format!("device {name}"), &verdict)?;
+    }
+    print(&format!("\n{} can be profiled.\n", units::counted(working, "device")))?;
+    Ok((working == 0).into())
+}
+
+fn opencl(inventory: &Inventory) -> Result<()> {
     let no_loader = || format!("libOpenCL.so.1 was not found. {HOW_TO_GET_A_DRIVER}");
     show("OpenCL loader", &inventory.loader.clone().ok_or_else(no_loader))?;
     for driver in &inventory.drivers {
@@ -44,22 +87,31 @@ pub fn run() -> Result<u8> {
         show(&format!("driver {}", driver.file), &driver.library.clone().map_err(advice))?;
     }
     if inventory.loader.is_some() && inventory.devices.is_empty() {
-        show("devices", &Err(format!("No driver offers a device. {HOW_TO_GET_A_DRIVER}")))?;
+        show("OpenCL devices", &Err(format!("No driver offers a device. {HOW_TO_GET_A_DRIVER}")))?;
     }
-
-    let mut working = 0;
-    for (index, device) in inventory.devices.iter().enumerate().filter(|_| probe.is_ok()) {
-        let verdict = try_device(index)?;
-        working += u64::from(verdict.is_ok());
-        show(&format!("device {} ({})", device.name, device.platform), &verdict)?;
-    }
-    print(&format!("\n{} can be profiled.\n", units::counted(working, "device")))?;
-    Ok((working == 0).into())
+    Ok(())
 }
 
-fn try_device(device: usize) -> Result<Verdict> {
+/// The one that a program of this `python3` would get.
+fn cupti() -> Result<PathBuf, String> {
+    let python =
+        Command::new("python3").args(["-c", "import sys; print(*sys.path, sep='\\n')"]).output();
+    let folders = python
+        .map(|output| String::from_utf8_lossy(&output.stdout).into_owned())
+        .unwrap_or_default();
+    let folders: Vec<_> =
+        folders.lines().map(PathBuf::from).filter(|folder| folder.is_absolute()).collect();
+    match candidates(&folders, |name| std::env::var_os(name)).first() {
+        Some(path) if path.exists() => Ok(path.clone()),
+        Some(path) => {
+            Err(format!("{OVERRIDE_VARIABLE} is {}, which does not exist.", path.display()))
+        }
+        None => Err(HOW_TO_GET_CUPTI.into()),
+    }
+}
+
+fn try_device(mut check: Command) -> Result<Verdict> {
     let complaints = tempfile::NamedTempFile::new()?;
-    let mut check = Task::Check { device }.command()?;
     check.stdout(Stdio::null()).stderr(complaints.reopen()?);
     let profile = Session::new()?.profile(check, |_| {}).map_err(|error| error.0)?;
     let Report { run, kernels, .. } = Report::new(profile);

@@ -13,7 +13,8 @@ pub fn if_empty(profile: &Profile, program: &OsStr) -> Option<String> {
     let scopes = profile.scopes.walk();
     if !profile.devices.is_empty()
         || !profile.pools.is_empty()
-        || (scopes.is_empty() && !profile.caches.is_empty())
+        || !profile.allocators.is_empty()
+        || (scopes.is_empty() && !(profile.caches.is_empty() && profile.observed_caches.is_empty()))
         || scopes.iter().any(|scope| scope.totals.kind != ScopeKind::ApiCall)
     {
         return None;
@@ -24,14 +25,14 @@ pub fn if_empty(profile: &Profile, program: &OsStr) -> Option<String> {
     let name = program.to_string_lossy();
     Some(if !scopes.is_empty() {
         format!(
-            "No device work was recorded: {name} used OpenCL, but launched no kernel and moved no \
+            "No device work was recorded: {name} used OpenCL or CUDA, but launched no kernel and moved no \
              data. `kernelscope doctor` shows which devices it could have used."
         )
     } else if let Some(obstacle) = obstacle(program) {
         format!("Nothing was recorded, because {name} cannot be hooked: {obstacle}.")
     } else {
         format!(
-            "Nothing was recorded: no OpenCL call by {name} was seen, and no scope. If it does use OpenCL, it \
+            "Nothing was recorded: no OpenCL or CUDA call by {name} was seen, and no scope. If it makes any, it \
              found no driver, is linked to one without a loader, or does that work in a process \
              that has lost its environment or has another user, as after sudo, env -i or docker. \
              Put `kernelscope run` right before that process, and try `kernelscope doctor`."

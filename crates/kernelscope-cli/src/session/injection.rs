@@ -1,4 +1,4 @@
-//! Unpacking the probe, and pointing a program's OpenCL loader, NVTX and library at it.
+//! Unpacking the probe, and pointing a program's OpenCL loader, CUDA, NVTX, Python and library at it.
 
 use std::ffi::OsString;
 use std::fs::{self, Permissions};
@@ -15,7 +15,13 @@ use rustix::fs::{StatVfsMountFlags, statvfs};
 use tempfile::TempDir;
 
 const PROBE: &[u8] = include_bytes!(env!("PROBE_LIBRARY"));
-const NVTX_VARIABLE: &str = "NVTX_INJECTION64_PATH";
+/// Each holds one tool's path, and comes with what that tool gets.
+const SINGLE_PLACES: [(&str, &str); 2] =
+    [("CUDA_INJECTION64_PATH", "CUDA's work"), ("NVTX_INJECTION64_PATH", "NVTX's ranges")];
+const PYTHON: [(&str, &str); 2] = [
+    ("sitecustomize.py", include_str!("python/sitecustomize.py")),
+    ("frameworks.py", include_str!("python/frameworks.py")),
+];
 const PROBE_NAME: &str = "libkernelscope_probe.so";
 
 /// A private directory with the probe in it. It is removed when this is dropped.
@@ -41,6 +47,7 @@ impl Injection {
             .permissions(private)
             .tempdir_in(parent)?;
         fs::write(directory.path().join(PROBE_NAME), PROBE)?;
+        PYTHON.iter().try_for_each(|(name, text)| fs::write(directory.path().join(name), text))?;
         Ok(Self(directory))
     }
 
@@ -48,8 +55,8 @@ impl Injection {
         self.0.path()
     }
 
-    /// Returns what to tell the user, if another tool is in the way.
-    pub fn apply(&self, program: &mut Command) -> Option<String> {
+    /// Returns what to tell the user, if other tools are in the way.
+    pub fn apply(&self, program: &mut Command) -> Vec<String> {
         let probe = self.directory().join(PROBE_NAME);
         // Loaders with layers read the first list, and those without them the second.
         for variable in ["OPENCL_LAYERS", "OCL_ICD_FILENAMES"] {
@@ -64,14 +71,30 @@ impl Injection {
             program.env(variable, &list).env(format!("KERNELSCOPE_{variable}"), list);
         }
         program.env(SESSION_VARIABLE, self.directory()).env(PROBE_VARIABLE, &probe);
-        let other_tool = env::var_os(NVTX_VARIABLE)
-            .filter(|tool| !tool.is_empty() && !Path::new(tool).ends_with(PROBE_NAME));
-        if other_tool.is_some() {
-            return Some(format!(
-                "NVTX ranges went to another tool. Unset {NVTX_VARIABLE} to see them here."
-            ));
+        program.env("PYTHONPATH", self.python_path());
+
+        let mut notices = Vec::new();
+        for (variable, what) in SINGLE_PLACES {
+            match env::var_os(variable)
+                .filter(|tool| !tool.is_empty() && !Path::new(tool).ends_with(PROBE_NAME))
+            {
+                Some(_) => notices
+                    .push(format!("Another tool gets {what}. Unset {variable} to see that here.")),
+                None => _ = program.env(variable, &probe),
+            }
         }
-        program.env(NVTX_VARIABLE, probe);
-        None
+        notices
+    }
+
+    fn python_path(&self) -> OsString {
+        // An empty entry would stand for the current folder.
+        let existing = env::var_os("PYTHONPATH").filter(|path| !path.is_empty());
+        let outer_run = env::var_os(SESSION_VARIABLE).map(path::PathBuf::from);
+        let theirs = existing
+            .iter()
+            .flat_map(env::split_paths)
+            .filter(|entry| Some(entry) != outer_run.as_ref());
+        env::join_paths([self.directory().into()].into_iter().chain(theirs))
+            .expect("no part has a colon")
     }
 }

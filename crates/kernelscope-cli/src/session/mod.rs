@@ -57,7 +57,7 @@ impl Session {
         mut program: Command,
         save: impl FnMut(Profile) + Send,
     ) -> Result<Profile, StartError> {
-        let notice = self.injection.apply(&mut program);
+        let notices = self.injection.apply(&mut program);
         let run = Run { started_at: Timestamp::now(), ..self.run };
         let calibration = Calibration::start(self.clock);
         let child = child::spawn(&mut program).map_err(StartError)?;
@@ -77,7 +77,8 @@ impl Session {
             profile.runs[0].ending = ending;
             profile
         });
-        profile.notices.extend(explanation::if_empty(&profile, program.get_program()).or(notice));
+        profile.notices.extend(explanation::if_empty(&profile, program.get_program()));
+        profile.notices.extend(notices);
         Ok(profile)
     }
 }

@@ -1,4 +1,4 @@
-//! The loader, drivers and devices that an OpenCL program would find.
+//! The loader, drivers and devices that a program would find.
 
 use std::path::{Path, PathBuf};
 use std::{env, fs};
@@ -15,6 +15,7 @@ pub struct Inventory {
     pub loader: Option<String>,
     pub drivers: Vec<DriverFile>,
     pub devices: Vec<DeviceEntry>,
+    pub cuda_devices: Result<Vec<String>, String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -59,6 +60,7 @@ impl Inventory {
             loader,
             drivers: driver_files().iter().map(|file| DriverFile::of(file)).collect(),
             devices,
+            cuda_devices: super::cuda::devices().map_err(|error| error.to_string()),
         }
     }
 }

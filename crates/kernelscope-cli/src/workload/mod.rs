@@ -2,6 +2,7 @@
 //! program, so that a broken driver cannot take kernelscope down with it.
 
 mod cpu;
+mod cuda;
 mod inventory;
 mod kernels;
 
@@ -20,6 +21,7 @@ pub const HOW_TO_GET_A_DRIVER: &str = "Install your GPU vendor's driver, or PoCL
 pub enum Task {
     Inventory,
     Check { device: usize },
+    CheckCuda { device: usize },
     Demo { device: usize },
     CpuDemo,
 }
@@ -33,6 +35,7 @@ impl Task {
             Self::Inventory => command.arg("inventory"),
             Self::CpuDemo => command.arg("cpu-demo"),
             Self::Check { device } => command.args(["check", &device.to_string()]),
+            Self::CheckCuda { device } => command.args(["check-cuda", &device.to_string()]),
             Self::Demo { device } => command.args(["demo", &device.to_string()]),
         };
         Ok(command)
@@ -43,6 +46,7 @@ impl Task {
             Self::Inventory => println!("\n{}", serde_json::to_string(&Inventory::take())?),
             Self::CpuDemo => cpu::demo(),
             Self::Check { device } => kernels::check(&inventory::device(device)?)?,
+            Self::CheckCuda { device } => cuda::check(device)?,
             Self::Demo { device } => kernels::demo(&inventory::device(device)?)?,
         }
         Ok(0)

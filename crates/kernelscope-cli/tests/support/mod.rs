@@ -1,6 +1,8 @@
 //! Builds the test programs, and runs them bare or under the real binary.
 #![allow(dead_code, reason = "each test binary uses a part")]
 
+pub mod cuda;
+
 use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::fs;
@@ -66,6 +68,11 @@ pub fn succeed(command: &mut Command) -> String {
     let output = command.output().unwrap();
     assert!(output.status.success(), "{command:?}: {}\n{}", output.status, text(&output.stderr));
     text(&output.stdout)
+}
+
+pub fn median(rounds: usize, mut measure: impl FnMut() -> f64) -> f64 {
+    let mut values: Vec<_> = (0..rounds).map(|_| measure()).collect();
+    *values.select_nth_unstable_by(rounds / 2, f64::total_cmp).1
 }
 
 pub fn wait_until(what: &str, mut is_so: impl FnMut() -> bool) {

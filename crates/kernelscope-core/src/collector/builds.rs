@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use foldhash::HashSet;
 use kernelscope_wire::BuildStep;
 
+use super::entry_if_room;
 use crate::Merge;
 use crate::profile::{ObservedCache, Operation, OperationTotals, Profile, ProgramTotals};
 
@@ -13,13 +14,25 @@ pub struct Builds {
     programs: BTreeMap<u64, ProgramTotals>,
     compiled: HashSet<u64>,
     released: HashSet<u64>,
-    cache: ObservedCache,
+    /// By name and API.
+    caches: BTreeMap<(String, String), ObservedCache>,
     compilations: OperationTotals,
 }
 
 impl Builds {
-    /// `program` is `None` once there are too many to tell apart.
-    pub fn record(&mut self, program: Option<u64>, step: BuildStep, succeeded: bool, ns: u64) {
+    /// `program` is `None` if it is unknown, or there are too many to tell apart.
+    pub fn record(
+        &mut self,
+        cache: (String, String),
+        program: Option<u64>,
+        step: BuildStep,
+        succeeded: bool,
+        ns: u64,
+    ) -> Option<()> {
+        if step == BuildStep::Store {
+            return Some(());
+        }
+        let cache = entry_if_room(&mut self.caches, cache)?;
         let mut totals = ProgramTotals { failures: (!succeeded).into(), ..Default::default() };
         match step {
             BuildStep::Compile => {
@@ -27,19 +40,17 @@ impl Builds {
                 if succeeded && program.is_some_and(|program| !self.compiled.insert(program)) {
                     (totals.repeats, totals.repeat_ns) = (1, ns);
                 }
-                self.cache.misses += 1;
-                self.cache.evictions +=
-                    u64::from(program.is_some_and(|p| self.released.remove(&p)));
+                cache.misses += 1;
+                cache.evictions += u64::from(program.is_some_and(|p| self.released.remove(&p)));
             }
             BuildStep::Load => {
                 totals.loads = succeeded.into();
-                self.cache.hits += totals.loads;
+                cache.hits += totals.loads;
             }
-            BuildStep::Link | BuildStep::Fetch => {}
-            BuildStep::Store => return,
+            BuildStep::Link | BuildStep::Fetch | BuildStep::Store => {}
         }
         if matches!(step, BuildStep::Compile | BuildStep::Link) {
-            self.cache.compile_ns.merge_from(&ns);
+            cache.compile_ns.merge_from(&ns);
         }
         if step == BuildStep::Fetch {
             totals.fetch_ns = ns;
@@ -50,6 +61,7 @@ impl Builds {
         if let Some(program) = program {
             self.programs.entry(program).or_default().merge_from(&totals);
         }
+        Some(())
     }
 
     pub fn release(&mut self, program: u64) {
@@ -58,10 +70,10 @@ impl Builds {
         }
     }
 
-    pub fn add_to(&self, profile: &mut Profile, api: &str) {
+    pub fn add_to(&self, profile: &mut Profile) {
         profile.programs.merge_from(&self.programs);
         if self.compilations.durations.count() > 0 {
-            profile.observed_caches.entry(api.into()).or_default().merge_from(&self.cache);
+            profile.observed_caches.merge_from(&self.caches);
             let operations = &mut profile.host.operations;
             operations
                 .entry(Operation::KernelCompilation)

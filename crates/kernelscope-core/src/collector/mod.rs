@@ -191,3 +191,8 @@ fn define<T>(table: &mut Vec<Option<T>>, id: u32, value: T) -> Option<()> {
 fn defined<T>(table: &mut [Option<T>], id: u32) -> Option<&mut T> {
     table.get_mut(id as usize)?.as_mut()
 }
+
+/// For names of which a process has a few, unless it has scribbled on its events.
+fn entry_if_room<K: Ord, V: Default>(map: &mut BTreeMap<K, V>, key: K) -> Option<&mut V> {
+    (map.len() < 256 || map.contains_key(&key)).then(|| map.entry(key).or_default())
+}

@@ -10,11 +10,11 @@ use super::devices::DeviceIndex;
 use super::memory::Memory;
 use super::samples::Samples;
 use super::site::Site;
-use super::{Shared, define, defined};
+use super::{Shared, define, defined, entry_if_room};
 use crate::Merge;
 use crate::profile::{
-    BufferUse, CPU_DEVICE, Device, KernelTotals, Operation, OperationTotals, Process, Profile, Run,
-    VariantKey,
+    AllocatorTotals, BufferUse, CPU_DEVICE, Device, KernelTotals, Operation, OperationTotals,
+    Process, Profile, Run, VariantKey,
 };
 
 const MAX_NOTICES: usize = 32;
@@ -25,7 +25,7 @@ pub struct ProcessTotals {
     pub recorded: Profile,
     pid: u32,
     name: String,
-    api: String,
+
     notices: BTreeSet<String>,
     /// Each with whether it is a CPU.
     devices: Vec<Option<(DeviceIndex, bool)>>,
@@ -34,13 +34,14 @@ pub struct ProcessTotals {
     memory: Memory,
     samples: Samples,
     builds: Builds,
+    allocators: BTreeMap<String, AllocatorTotals>,
     transfers: BTreeMap<(DeviceIndex, Operation), OperationTotals>,
     transfers_issued: u64,
     transfers_ended: u64,
     transfers_untimed: u64,
     transfers_failed: u64,
     dropped: u64,
-    /// Events that named something undefined.
+    /// Events that named something undefined, and records that never reached the probe.
     orphans: u64,
     structure_lost: bool,
 }
@@ -58,7 +59,7 @@ impl ProcessTotals {
     #[inline(always)]
     pub fn handle(&mut self, thread: u32, event: Event, shared: &mut Shared) {
         if self.route(thread, event, shared).is_none() {
-            self.orphans += 1;
+            self.orphans.merge_from(&1);
         }
     }
 
@@ -77,6 +78,11 @@ impl ProcessTotals {
                     self.memory.launch(site.kernel, memory, self.calls.just_ended(thread)),
                 );
             }
+            Event::BlindLaunch { site, at, process_bytes } => {
+                let site = defined(&mut self.sites, site)?;
+                site.launch_blind(shared.scale.instant_ns(at), process_bytes);
+                self.memory.launch(site.kernel, None, None);
+            }
             Event::Completed { site, call, queued_ns, start_ns, end_ns } => {
                 let site = defined(&mut self.sites, site)?;
                 let duration_ns = shared.devices.ran(site.device, start_ns, end_ns);
@@ -94,7 +100,7 @@ impl ProcessTotals {
     #[inline(never)]
     fn route_rare(&mut self, event: Event, shared: &mut Shared) -> Option<()> {
         match event {
-            Event::Process { name, api } => (self.name, self.api) = (name.into(), api.into()),
+            Event::Process { name } => self.name = name.into(),
             Event::Notice { text } => {
                 if self.notices.len() < MAX_NOTICES {
                     self.notices.insert(text.into());
@@ -142,12 +148,35 @@ impl ProcessTotals {
                 let admitted = shared.kernel_names.admit(name.clone());
                 let name = if admitted { name } else { OVER_LIMIT_NAME.into() };
                 let (global, local) = (global.to_vec(), local.to_vec());
-                let key =
-                    VariantKey { program, global, local, local_memory_bytes, private_memory_bytes };
+                let key = VariantKey {
+                    program,
+                    global,
+                    local,
+                    local_memory_bytes,
+                    private_memory_bytes,
+                    registers: None,
+                };
                 let (device, is_cpu) = *defined(&mut self.devices, device)?;
                 let site = Site::new(device, is_cpu, self.memory.kernel(device, &name), key);
                 define(&mut self.sites, id, site)?;
             }
+            Event::Resources { site, registers, local_memory_bytes, private_memory_bytes } => {
+                defined(&mut self.sites, site)?.uses(
+                    registers,
+                    local_memory_bytes,
+                    private_memory_bytes,
+                );
+            }
+            Event::Allocator { name, requested_bytes, in_use_bytes, held_bytes, failures } => {
+                let peaks = entry_if_room(&mut self.allocators, name.into())?;
+                *peaks = AllocatorTotals {
+                    peak_held_bytes: peaks.peak_held_bytes.max(held_bytes),
+                    peak_in_use_bytes: peaks.peak_in_use_bytes.max(in_use_bytes),
+                    peak_requested_bytes: peaks.peak_requested_bytes.max(requested_bytes),
+                    failures: peaks.failures.max(failures),
+                };
+            }
+            Event::Dropped { count } => self.orphans.merge_from(&count),
             Event::Refused { site, at } => {
                 defined(&mut self.sites, site)?.refuse(shared.scale.instant_ns(at));
             }
@@ -184,11 +213,17 @@ impl ProcessTotals {
             Event::Sample { at, cpu_ms, code } => {
                 self.samples.add(shared.scale.instant_ns(at), cpu_ms, code)
             }
-            Event::Build { program, step, succeeded, start, end } => {
+            Event::Build { cache, api, program, step, succeeded, start, end } => {
                 let (start_ns, end_ns) =
                     (shared.scale.instant_ns(start), shared.scale.instant_ns(end));
-                let program = shared.programs.admit(program).then_some(program);
-                self.builds.record(program, step, succeeded, end_ns.saturating_sub(start_ns));
+                let program = program.filter(|program| shared.programs.admit(*program));
+                self.builds.record(
+                    (cache.into(), api.into()),
+                    program,
+                    step,
+                    succeeded,
+                    end_ns.saturating_sub(start_ns),
+                )?;
                 // A build with a callback goes on after its call has returned.
                 shared.host.add_building(start_ns, end_ns);
             }
@@ -197,6 +232,7 @@ impl ProcessTotals {
             | Event::Enter { .. }
             | Event::Call { .. }
             | Event::Launch { .. }
+            | Event::BlindLaunch { .. }
             | Event::Completed { .. } => unreachable!("routed in line"),
         }
         Some(())
@@ -288,7 +324,8 @@ impl ProcessTotals {
         lost.invalid_timestamps.merge_from(&self.transfers_untimed);
         lost.dropped.merge_from(&self.dropped.saturating_add(self.orphans));
         profile.notices.merge_from(&self.notices);
-        self.builds.add_to(profile, &self.api);
+        self.builds.add_to(profile);
+        profile.allocators.merge_from(&self.allocators);
         self.calls.add_to(profile);
         // After a loss, a call that seems to be open may have ended long ago.
         if self.dropped == 0 {

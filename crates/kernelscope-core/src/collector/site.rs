@@ -24,6 +24,7 @@ pub struct Site {
     steady: Distribution,
     queue_wait: Distribution,
     memory: Distribution,
+    process_memory: Distribution,
 }
 
 #[derive(Clone, Copy)]
@@ -73,6 +74,7 @@ impl Site {
             steady: Distribution::default(),
             queue_wait: Distribution::default(),
             memory: Distribution::default(),
+            process_memory: Distribution::default(),
         }
     }
 
@@ -85,6 +87,22 @@ impl Site {
         if let Some(bytes) = bytes {
             self.sampled.note(at_ns);
             self.memory.record(bytes);
+        }
+    }
+
+    #[inline]
+    pub fn launch_blind(&mut self, at_ns: u64, process_bytes: u64) {
+        self.launch(at_ns, None);
+        self.sampled.note(at_ns);
+        self.process_memory.record(process_bytes);
+    }
+
+    pub fn uses(&mut self, registers: u32, local_bytes: u64, private_bytes: u64) {
+        // A site without a size gathers launches that differ.
+        if !self.key.global.is_empty() {
+            let key = &mut self.key;
+            (key.registers, key.local_memory_bytes, key.private_memory_bytes) =
+                (Some(registers), Some(local_bytes), Some(private_bytes));
         }
     }
 
@@ -140,6 +158,7 @@ impl Site {
             }),
             queue_wait: self.queue_wait.clone(),
             memory: if memory_is_known { self.memory.clone() } else { Distribution::default() },
+            process_memory: self.process_memory.clone(),
             memory_sampled: self.sampled.window(run).filter(|_| memory_is_known),
             memory_basis: UsageBasis::Arguments,
             variants: Variants(accepted.map(|_| (self.key.clone(), variant)).into_iter().collect()),

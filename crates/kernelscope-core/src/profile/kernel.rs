@@ -23,6 +23,8 @@ pub struct KernelTotals {
     pub queue_wait: Distribution,
     /// The bytes given to each launch whose arguments were all known.
     pub memory: Distribution,
+    /// What its process held on the device, at the launches whose arguments could not be seen.
+    pub process_memory: Distribution,
     pub memory_sampled: Option<Window>,
     pub memory_basis: UsageBasis,
     pub buffers: BufferUse,
@@ -31,9 +33,17 @@ pub struct KernelTotals {
     pub variants: Variants,
 }
 
-merge_fields!(KernelTotals: failed, unfinished, untimed, launched, first, queue_wait, memory, memory_sampled, memory_basis, buffers, samples, variants);
+merge_fields!(KernelTotals: failed, unfinished, untimed, launched, first, queue_wait, memory, process_memory, memory_sampled, memory_basis, buffers, samples, variants);
 
 impl KernelTotals {
+    /// Its memory samples, of the basis that has more of them.
+    pub fn memory_samples(&self) -> (UsageBasis, &Distribution) {
+        match self.process_memory.count() > self.memory.count() {
+            true => (UsageBasis::Process, &self.process_memory),
+            false => (self.memory_basis, &self.memory),
+        }
+    }
+
     /// The durations of all timed executions.
     pub fn durations(&self) -> Distribution {
         let mut durations = Distribution::default();
@@ -65,6 +75,8 @@ super::named_enum! {
         ArgumentsAndHeap = "arguments_and_heap",
         /// What the program said.
         Reported = "reported",
+        /// All that its process held on the device.
+        Process = "process",
     }
 }
 
@@ -112,6 +124,7 @@ pub struct VariantKey {
     pub local: Vec<u64>,
     pub local_memory_bytes: Option<u64>,
     pub private_memory_bytes: Option<u64>,
+    pub registers: Option<u32>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

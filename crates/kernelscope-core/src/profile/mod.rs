@@ -42,8 +42,8 @@ pub struct Profile {
     pub scopes: ScopeTree,
     /// By the hash of their text and options.
     pub programs: BTreeMap<u64, ProgramTotals>,
-    /// What the program's own builds amount to, by API.
-    pub observed_caches: BTreeMap<String, ObservedCache>,
+    /// What the program's own builds amount to, and its frameworks' caches, by name and API.
+    pub observed_caches: BTreeMap<(String, String), ObservedCache>,
     /// Our own cache, by kernel type.
     pub caches: BTreeMap<String, CacheTotals>,
     pub pools: BTreeMap<String, PoolTotals>,
@@ -58,6 +58,12 @@ pub struct Profile {
 merge_fields!(Profile: runs, devices, host, scopes, programs, observed_caches, caches, pools, allocators, allocations, failed_transfers, lost, notices);
 
 impl Profile {
+    /// An allocator that says how often it failed has often recovered from the driver's refusals.
+    pub fn allocation_failures(&self) -> u64 {
+        let reported = self.allocators.values().filter_map(|allocator| allocator.failures);
+        reported.reduce(u64::saturating_add).unwrap_or(self.allocations.failures)
+    }
+
     /// Of all kernels, failed and unfinished ones too.
     pub fn launches(&self) -> u64 {
         let kernels = self.devices.values().flat_map(|device| device.kernels.values());

@@ -93,21 +93,23 @@ impl KernelCacheStatistics {
 
 fn with_totals(rows: impl Iterator<Item = KernelCacheStatistics>) -> Vec<KernelCacheStatistics> {
     let mut rows: Vec<_> = rows.collect();
-    let (mut hits, mut misses) = (0, 0);
+    let mut totals = BTreeMap::<_, (u64, u64)>::new();
     for row in &rows {
+        let (hits, misses) = totals.entry(row.name.clone()).or_default();
         hits.merge_from(&row.cache_hits);
         misses.merge_from(&row.cache_misses);
     }
-    rows.iter_mut().for_each(|row| (row.total_hits, row.total_misses) = (hits, misses));
+    rows.iter_mut().for_each(|row| (row.total_hits, row.total_misses) = totals[&row.name]);
     rows
 }
 
 pub(super) fn rows(profile: &Profile, at: Timestamp) -> Vec<KernelCacheStatistics> {
-    let observed = |(kernel_type, cache): (&String, &ObservedCache)| KernelCacheStatistics {
-        eviction_count: cache.evictions,
-        compile_time_ms: ms(cache.compile_ns),
-        ..KernelCacheStatistics::new("observed", kernel_type, cache.hits, cache.misses, at)
-    };
+    let observed =
+        |((name, kernel_type), cache): (&(String, String), &ObservedCache)| KernelCacheStatistics {
+            eviction_count: cache.evictions,
+            compile_time_ms: ms(cache.compile_ns),
+            ..KernelCacheStatistics::new(name, kernel_type, cache.hits, cache.misses, at)
+        };
     let observed = with_totals(profile.observed_caches.iter().map(observed));
     [observed, KernelCacheStatistics::of(&profile.caches, at)].concat()
 }

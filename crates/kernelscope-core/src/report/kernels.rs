@@ -57,6 +57,8 @@ pub struct VariantStatistics {
     pub work_group_size: Option<Vec<u64>>,
     pub local_memory_bytes: Option<u64>,
     pub private_memory_bytes: Option<u64>,
+    /// For each thread.
+    pub registers: Option<u32>,
     pub timing: OperationStatistics,
     /// Without the first execution in each process.
     pub steady_timing: OperationStatistics,
@@ -122,6 +124,7 @@ impl VariantStatistics {
             work_group_size: known(&key.local),
             local_memory_bytes: key.local_memory_bytes,
             private_memory_bytes: key.private_memory_bytes,
+            registers: key.registers,
             timing: OperationStatistics::of_kernel(&totals.durations()),
             steady_timing: OperationStatistics::of_kernel(&totals.steady),
         }

@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::allocators::unused_share;
 use super::vectorization::Vectorization;
 use super::{DeviceView, Finding, ratio, sort_descending};
-use crate::profile::{BufferUse, C_HEAP, CPU_DEVICE, KernelTotals, UsageBasis, named_enum};
+use crate::profile::{
+    AllocatorTotals, BufferUse, C_HEAP, CPU_DEVICE, KernelTotals, UsageBasis, named_enum,
+};
 use crate::{Profile, size_class};
 
 /// The name of the pools of `HostMemory`.
@@ -79,30 +81,32 @@ impl MemoryUsageAnalysis {
         profile: &Profile,
         written_at: Timestamp,
     ) -> Self {
-        let samples = &totals.memory;
+        let (usage_basis, samples) = totals.memory_samples();
         let deviation = samples.population_variance().map(f64::sqrt);
         let unevenness = deviation.zip(samples.mean()).and_then(|(sd, mean)| ratio(sd, mean));
         let window = totals.memory_sampled.map(|window| window.last.duration_since(window.first));
         let buffers = &totals.buffers;
-        // What a program reports is one figure, and so one buffer.
-        let is_reported = totals.memory_basis == UsageBasis::Reported;
-        let p99 = if is_reported { samples } else { &buffers.rounded }
+        let (is_reported, is_blind) =
+            (usage_basis == UsageBasis::Reported, usage_basis == UsageBasis::Process);
+        let is_one_figure = is_reported || is_blind;
+        let p99 = if is_one_figure { samples } else { &buffers.rounded }
             .percentile(99)
             .map(|bytes| bytes.ceil() as u64);
-        let overhead = buffers.proved_bytes.0.and_then(|all| {
-            ratio(
-                all.saturating_sub(buffers.proved_used_bytes) as f64,
-                buffers.proved_used_bytes as f64,
-            )
-        });
+        let proved = match is_blind {
+            true => largest_allocator(profile, false)
+                .and_then(|all| Some((all.peak_in_use_bytes, all.peak_requested_bytes?))),
+            false => buffers.proved_bytes.0.map(|all| (all, buffers.proved_used_bytes)),
+        };
+        let overhead =
+            proved.and_then(|(all, used)| ratio(all.saturating_sub(used) as f64, used as f64));
         let fragmentation = fragmentation(view, is_reported, profile);
-        let is_seen = samples.count() > 0 && !is_reported && buffers.most_live_bytes.0.is_some();
+        let is_seen = samples.count() > 0 && !is_one_figure && buffers.most_live_bytes.0.is_some();
         let seconds = window.map_or(0.0, |window| window.as_secs_f64());
         Self {
             kernel_name: name.into(),
             device: view.device.name.clone(),
             device_index: view.index,
-            usage_basis: totals.memory_basis,
+            usage_basis,
             sample_count: samples.count(),
             minimum_memory_usage: samples.min(),
             average_memory_usage: samples.mean(),
@@ -113,16 +117,19 @@ impl MemoryUsageAnalysis {
             analysis_time: written_at,
             analysis_time_window_ms: window.map(|window| window.as_millis_f64()),
             recommended_memory_allocation: p99
-                .and_then(|bytes| Some(if is_reported { size_class(bytes)?.1 } else { bytes })),
+                .and_then(|bytes| Some(if is_one_figure { size_class(bytes)?.1 } else { bytes })),
             allocation_overhead_percentage: overhead.map(|share| 100.0 * share),
             pooling_effectiveness_score: buffers
                 .given
                 .0
+                .filter(|_| !is_blind)
                 .and_then(|all| ratio(buffers.reused as f64, all as f64)),
             fragmentation_score: fragmentation.map(|(score, _)| score),
             fragmentation_basis: fragmentation.map(|(_, basis)| basis),
             access_patterns: is_seen.then(|| patterns(totals)),
-            pressure_indicators: if is_seen {
+            pressure_indicators: if is_blind {
+                pressure_of_process(view, samples.max(), profile)
+            } else if is_seen {
                 pressure(view, buffers, profile, seconds)
             } else {
                 BTreeMap::new()
@@ -130,6 +137,11 @@ impl MemoryUsageAnalysis {
             recommendations: Vec::new(),
         }
     }
+}
+
+fn largest_allocator(profile: &Profile, is_host: bool) -> Option<&AllocatorTotals> {
+    let of_that_side = profile.allocators.iter().filter(|(name, _)| (*name == C_HEAP) == is_host);
+    of_that_side.map(|(_, totals)| totals).max()
 }
 
 fn fragmentation(
@@ -140,10 +152,9 @@ fn fragmentation(
     let is_host = view.device.name == CPU_DEVICE;
     let pools = profile.pools.iter().filter(|(name, _)| (*name == HOST_POOL) == is_host);
     let pools = pools.filter_map(|(_, pool)| pool.peak_requested.0.zip(pool.peak.0));
-    let allocators = profile.allocators.iter().filter(|(name, _)| (*name == C_HEAP) == is_host);
-    let allocators =
-        allocators.map(|(_, totals)| (totals.peak_in_use_bytes, totals.peak_held_bytes));
-    let largest = pools.max_by_key(|peaks| peaks.1).or(allocators.max_by_key(|peaks| peaks.1));
+    let allocator =
+        largest_allocator(profile, is_host).map(|all| (all.peak_in_use_bytes, all.peak_held_bytes));
+    let largest = pools.max_by_key(|peaks| peaks.1).or(allocator);
     let measured = largest.and_then(|(in_use, held)| {
         Some((unused_share(in_use, held)?, FragmentationBasis::Measured))
     });
@@ -204,21 +215,35 @@ fn pressure(
             .and_then(|all| ratio(all.saturating_sub(buffers.reused) as f64, seconds));
         return rate.map(|rate| ("allocations_per_second", rate)).into_iter().collect();
     }
-    let share = |part: Option<u64>, whole: Option<u64>| ratio(part? as f64, whole? as f64);
     let indicators = [
-        ("device_memory_share", share(buffers.most_live_bytes.0, view.device.memory_bytes)),
         (
             "largest_allocation_share",
             share(buffers.largest_buffer_bytes.0, view.device.largest_allocation_bytes),
         ),
-        ("allocation_failures", Some(profile.allocations.failures as f64)),
         ("allocations_per_second", ratio(buffers.allocations as f64, seconds)),
         (
             "growth_bytes_per_second",
             ratio(buffers.risen_bytes as f64 - buffers.fallen_bytes as f64, seconds),
         ),
     ];
-    indicators.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+    let known = indicators.into_iter().filter_map(|(name, value)| Some((name, value?)));
+    known.chain(pressure_of_process(view, buffers.most_live_bytes.0, profile)).collect()
+}
+
+fn share(part: Option<u64>, whole: Option<u64>) -> Option<f64> {
+    ratio(part? as f64, whole? as f64)
+}
+
+fn pressure_of_process(
+    view: &DeviceView,
+    held: Option<u64>,
+    profile: &Profile,
+) -> BTreeMap<&'static str, f64> {
+    let share = share(held, view.device.memory_bytes).map(|share| ("device_memory_share", share));
+    share
+        .into_iter()
+        .chain([("allocation_failures", profile.allocation_failures() as f64)])
+        .collect()
 }
 
 pub(super) fn rows(

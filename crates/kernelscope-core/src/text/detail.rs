@@ -3,7 +3,7 @@
 use super::page::{FAINT, HEADING, PLAIN, Page};
 use super::summary::device_title;
 use super::table::Table;
-use super::units::{bytes, count, counted, duration, percent, vector_width};
+use super::units::{UNKNOWN, bytes, count, counted, duration, percent, vector_width};
 use super::{Layout, findings, warnings};
 use crate::report::{
     ExecutionStatistics, FragmentationBasis, MemoryUsageAnalysis, Report, VariantStatistics,
@@ -99,6 +99,11 @@ fn variants(page: &mut Page, kernel: &ExecutionStatistics) {
         .column("variation", |row| percent(row.steady_timing.coefficient_of_variation_percent))
         .column("local", |row| bytes(row.local_memory_bytes))
         .column("private", |row| bytes(row.private_memory_bytes))
+        .column_if(
+            |row| row.registers.is_some(),
+            "registers",
+            |row| row.registers.map_or(UNKNOWN.into(), |n| n.to_string()),
+        )
         .write(page);
     if kernel.variant_count > rows.len() {
         page.paragraph(FAINT, "  ", &format!("and {} more", kernel.variant_count - rows.len()));
@@ -113,6 +118,7 @@ fn memory(page: &mut Page, memory: &MemoryUsageAnalysis) {
     let is_modelled = memory.fragmentation_basis == Some(FragmentationBasis::Modelled);
     let rounded = |figure: Option<f64>| bytes(figure.map(|figure| figure.round() as u64));
     let rows = [
+        ("of", memory.usage_basis.name().replace('_', " ")),
         ("samples", count(memory.sample_count)),
         ("least", bytes(memory.minimum_memory_usage)),
         ("average", rounded(memory.average_memory_usage)),

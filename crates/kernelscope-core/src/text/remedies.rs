@@ -1,9 +1,12 @@
-//! The cache and the pools.
+//! Caches, allocators and pools.
+
+use kernelscope_wire::OBSERVED;
 
 use super::page::{FAINT, Page};
 use super::table::Table;
 use super::units::{bytes, count, duration};
 use crate::Report;
+use crate::report::KernelCacheStatistics;
 
 pub fn write(page: &mut Page, report: &Report) {
     let caches: Vec<_> = report
@@ -35,6 +38,28 @@ pub fn write(page: &mut Page, report: &Report) {
         );
     }
 
+    // Where programs were told apart, the table of builds has said it all.
+    let is_news = |row: &&KernelCacheStatistics| {
+        row.miss_reasons.is_none() && (row.name != OBSERVED || report.programs.is_empty())
+    };
+    let others: Vec<_> = report.caches.iter().filter(is_news).collect();
+    Table::new("Compile caches", &others, others.len(), |row| {
+        format!("{} ({})", row.name, row.kernel_type)
+    })
+    .column("hits", |row| count(row.cache_hits))
+    .column("misses", |row| count(row.cache_misses))
+    .column("compiling", |row| duration(row.compile_time_ms))
+    .write(page);
+    Table::new("Allocators", &report.allocators, page.layout.rows, |row| row.name.clone())
+        .column("peak held", |row| bytes(row.peak_held_bytes))
+        .column("in use", |row| bytes(row.peak_in_use_bytes))
+        .column_if(
+            |row| row.peak_requested_bytes.is_some(),
+            "requested",
+            |row| bytes(row.peak_requested_bytes),
+        )
+        .column_if(|row| row.failures > Some(0), "failed", |row| count(row.failures.unwrap_or(0)))
+        .write(page);
     Table::new("Pools", &report.pools, page.layout.rows, |row| row.name.clone())
         .column("hits", |row| count(row.hits))
         .column("misses", |row| count(row.misses))

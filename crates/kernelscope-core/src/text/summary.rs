@@ -5,7 +5,7 @@ use super::page::{BAR, FAINT, HEADING, PLAIN, Page, WARNING};
 use super::table::Table;
 use super::units::{bandwidth, bytes, count, counted, duration, percent, vector_width};
 use super::{Layout, findings, remedies, tree, warnings};
-use crate::profile::{Operation, PeakBuffer};
+use crate::profile::{Operation, PeakBuffer, UsageBasis};
 use crate::report::{DeviceSummary, ExecutionStatistics, ProgramStatistics, Report, RunSummary};
 
 const LONGEST_BAR: usize = 40;
@@ -188,6 +188,11 @@ fn memory(page: &mut Page, report: &Report, limit: usize) {
         .column("peak", |row| bytes(row.peak_memory_usage))
         .column("average", |row| bytes(row.average_memory_usage.map(|mean| mean.round() as u64)))
         .column("least", |row| bytes(row.minimum_memory_usage))
+        .column_if(
+            |row| row.usage_basis == UsageBasis::Process,
+            "of",
+            |row| row.usage_basis.name().replace('_', " "),
+        )
         .write(page);
     if memory.allocation_count == 0 {
         return;

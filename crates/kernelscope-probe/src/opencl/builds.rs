@@ -129,6 +129,14 @@ impl Build {
         process.opencl.cached.as_ref().inspect(|cached| cached.built(handle, succeeded));
         let Self { key: program, step, start, .. } = *self;
         let end = process.clock.now();
-        process.sender.send_ordered(Event::Build { program, step, succeeded, start, end });
+        process.sender.send_ordered(Event::Build {
+            cache: kernelscope_wire::OBSERVED,
+            api: super::API,
+            program: Some(program),
+            step,
+            succeeded,
+            start,
+            end,
+        });
     }
 }

@@ -84,16 +84,9 @@ impl Call<'_> {
     /// The id of this call in the call tree, and the scope that made it.
     #[inline(always)]
     fn name(&self, role: Role, recorder: &mut Recorder) -> (u32, Option<Scope>) {
-        let process = self.process();
-        recorder.nvtx.catch_up();
-        let scope = process.scopes.innermost();
-        let id = match scope {
-            None => process.opencl.call_names.id(self.entry, role, process),
-            Some(scope) => {
-                process.scopes.call_id(scope, self.entry.name, role, &mut recorder.scopes, process)
-            }
-        };
-        (id, scope)
+        recorder.call_id(self.entry.name, role, |process| {
+            process.opencl.call_names.id(self.entry, role, process)
+        })
     }
 
     /// Times the real call, and then lets `after` note what it did.
@@ -127,10 +120,7 @@ impl Call<'_> {
                     matches!(role, Role::Allocate | Role::Free) && !result.succeeded();
                 let (name, scope) =
                     self.name(if did_nothing { Role::Other } else { role }, recorder);
-                if let Some(scope) = scope {
-                    recorder.process.scopes.add_child(scope, end.saturating_sub(start));
-                }
-                recorder.stream.send(Event::Call { name, start, end });
+                recorder.called((name, scope), start, end);
                 after(recorder, Returned { result, name, start, end });
             },
         );

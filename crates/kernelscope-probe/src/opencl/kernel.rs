@@ -5,24 +5,16 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
-use kernelscope_wire::transport::MAX_TEXT_BYTES;
 use kernelscope_wire::{ADDRESS_BIT, Event};
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::device::Device;
 use super::driver::{Driver, Query};
 use super::ffi::*;
 use super::registry::Tracked;
+use crate::limits::*;
 use crate::lock;
 use crate::process::Process;
 use crate::recorder::Recorder;
-
-/// A kernel's further launch sizes share one site for each device.
-const MAX_SITES_PER_FAMILY: usize = 64;
-/// Further kernels share one name.
-const MAX_FAMILIES: usize = 250_000;
-/// A launch with more gives no memory sample.
-const MAX_MEMORY_KEYS: usize = 1024;
 
 pub struct Kernel {
     /// The program's own handle, also if a twin made the kernel.
@@ -99,14 +91,10 @@ impl Shape {
 
 impl Families {
     pub fn get(&self, program: Option<u64>, mut name: String) -> Arc<Family> {
-        if name.len() > MAX_TEXT_BYTES {
-            let hash = xxh3_64(name.as_bytes());
-            name.truncate(name.floor_char_boundary(MAX_TEXT_BYTES - 20));
-            name += &format!("…{hash:016x}");
-        }
+        fit_name(&mut name);
         let mut families = lock(&self.0);
         let mut key = (program, name);
-        if families.len() >= MAX_FAMILIES && !families.contains_key(&key) {
+        if families.len() >= MAX_KERNELS && !families.contains_key(&key) {
             key = (None, kernelscope_wire::OVER_LIMIT_NAME.into());
         }
         let fresh = |(program, name): &ProgramAndName| {
@@ -128,7 +116,7 @@ impl Family {
     ) -> u32 {
         {
             let sites = lock(&self.sites);
-            if sites.len() >= MAX_SITES_PER_FAMILY && !sites.contains_key(&(device.id, shape)) {
+            if sites.len() >= MAX_SITES_PER_KERNEL && !sites.contains_key(&(device.id, shape)) {
                 shape = Shape::default();
             }
             if let Some(site) = sites.get(&(device.id, shape)) {

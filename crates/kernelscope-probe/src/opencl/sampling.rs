@@ -15,6 +15,7 @@ use foldhash::{HashMap, HashSet};
 use kernelscope_sampler::{self as sampler, Reader, Sampler};
 use kernelscope_wire::Event;
 
+use crate::libraries::mappings;
 use crate::lock;
 use crate::process::Process;
 
@@ -180,10 +181,6 @@ fn send(process: &Process) {
         !is_idle
     });
     REPORTED.store(taken, Release);
-}
-
-fn mappings() -> String {
-    String::from_utf8_lossy(&fs::read("/proc/self/maps").unwrap_or_default()).into()
 }
 
 fn executable_mappings() -> Vec<(Range<u64>, bool)> {

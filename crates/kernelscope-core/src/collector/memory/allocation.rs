@@ -41,7 +41,7 @@ impl Allocation {
             uploaded_bytes: 0,
             returned_bytes: 0,
             download: None,
-            may_have_been_read: origin == Origin::Shared,
+            may_have_been_read: matches!(origin, Origin::Shared | Origin::Addressable),
             used,
         }
     }

@@ -200,7 +200,8 @@ fn memory_pressure(evidence: &Evidence) -> Option<Finding> {
             kernel.totals.buffers.most_live_bytes.0
         } else {
             kernel.totals.memory.max()
-        }?;
+        }
+        .max(kernel.totals.process_memory.max())?;
         Some((kernel, held, ratio(held as f64, kernel.view.device.memory_bytes? as f64)?))
     });
     match shares.max_by(|a, b| a.2.total_cmp(&b.2)) {

@@ -246,7 +246,15 @@ impl Cached {
         let start = process.clock.now();
         self.cache.store(ticket, || answers::gather(handle, driver));
         let (step, end) = (BuildStep::Store, process.clock.now());
-        process.sender.send_ordered(Event::Build { program: 0, step, succeeded: true, start, end });
+        process.sender.send_ordered(Event::Build {
+            cache: kernelscope_wire::OBSERVED,
+            api: super::API,
+            program: None,
+            step,
+            succeeded: true,
+            start,
+            end,
+        });
     }
 }
 

@@ -163,7 +163,9 @@ pub fn fetch_binaries(call: &Call, handle: Handle, real: impl FnOnce() -> Status
         if let Some(program) = program.filter(|_| result == SUCCESS) {
             let step = BuildStep::Fetch;
             recorder.process.sender.send_ordered(Event::Build {
-                program,
+                cache: kernelscope_wire::OBSERVED,
+                api: crate::opencl::API,
+                program: Some(program),
                 step,
                 succeeded: true,
                 start,

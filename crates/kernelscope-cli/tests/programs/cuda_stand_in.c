@@ -1,0 +1,299 @@
+/* Stands in for CUDA's driver and for CUPTI, with NVIDIA's own structures. Its data is synthetic.
+ * Every kernel takes two pointers and an int, and ends at once. The real CUPTI that REAL_CUPTI names
+ * lists the callbacks and walks the buffers.
+ */
+#define _GNU_SOURCE
+#include "cuda_stand_in.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#if CUPTI_API_VERSION >= 130000
+typedef CUpti_ActivityKernel10 kernel_record;
+#else
+typedef CUpti_ActivityKernel9 kernel_record;
+#endif
+
+struct stand_in stand_in = {.kernel_ns = 2000};
+
+enum { IDS = 2048, MAX_NODES = 4096 };
+static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+static CUpti_CallbackFunc subscriber;
+static CUpti_BuffersCallbackRequestFunc request;
+static CUpti_BuffersCallbackCompleteFunc complete;
+static CUpti_TimestampCallbackFunc clock_ns;
+static char callbacks[CUPTI_CB_DOMAIN_SIZE][IDS], kinds[128], has_incomplete;
+static __thread CUptiResult last_error;
+static _Atomic uint32_t correlations;
+static uint8_t *buffer;
+static size_t room, used, dropped, pool_bytes;
+static uint64_t idle_from;
+static pid_t owner;
+static const CUcontext CONTEXT = (CUcontext)8;
+static struct node { const char *name; unsigned grid, block; } nodes[MAX_NODES];
+static int node_count, is_capturing;
+
+static void *real(const char *name) {
+    return dlsym(dlopen(getenv("REAL_CUPTI"), RTLD_NOW | RTLD_DEEPBIND), name);
+}
+
+CUptiResult cuptiActivityGetNextRecord(uint8_t *records, size_t valid, CUpti_Activity **record) {
+    static __typeof__(cuptiActivityGetNextRecord) *next;
+    if (!next) next = real("cuptiActivityGetNextRecord");
+    return next(records, valid, record);
+}
+
+CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t id, const char **name) {
+    static __typeof__(cuptiGetCallbackName) *name_of;
+    if (!name_of) name_of = real("cuptiGetCallbackName");
+    return name_of(domain, id, name);
+}
+
+CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *handle, CUpti_CallbackFunc callback, void *data) {
+    if (subscriber) return last_error = CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
+    subscriber = callback;
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetLastError(void) {
+    CUptiResult error = last_error;
+    last_error = CUPTI_SUCCESS;
+    return error;
+}
+
+CUptiResult cuptiEnableCallback(uint32_t on, CUpti_SubscriberHandle handle, CUpti_CallbackDomain domain, uint32_t id) {
+    callbacks[domain][id] = on;
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetCallbackState(uint32_t *on, CUpti_SubscriberHandle handle, CUpti_CallbackDomain domain, uint32_t id) {
+    *on = callbacks[domain][id];
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiFinalize(void) {
+    memset(callbacks, 0, sizeof callbacks);
+    memset(kinds, 0, sizeof kinds);
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc ask, CUpti_BuffersCallbackCompleteFunc give) {
+    pthread_mutex_lock(&lock);
+    request = ask, complete = give;
+    pthread_mutex_unlock(&lock);
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc now) { return clock_ns = now, CUPTI_SUCCESS; }
+CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) { return kinds[kind] = 1, CUPTI_SUCCESS; }
+CUptiResult cuptiGetDeviceId(CUcontext context, uint32_t *device) { return *device = 0, CUPTI_SUCCESS; }
+
+CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext context, uint32_t stream, size_t *count) {
+    *count = dropped;
+    dropped = 0;
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityFlushAll(uint32_t is_forced) {
+    /* The real one has been known to hang in a forked child. */
+    if (getpid() != owner) abort();
+    pthread_mutex_lock(&lock);
+    if (buffer && (is_forced || !has_incomplete)) {
+        complete(NULL, 0, buffer, room, used);
+        buffer = NULL;
+    }
+    pthread_mutex_unlock(&lock);
+    return CUPTI_SUCCESS;
+}
+
+static void emit(const void *record, size_t bytes) {
+    size_t most;
+    pthread_mutex_lock(&lock);
+    if (request && kinds[((const CUpti_Activity *)record)->kind]) {
+        if (buffer && used + bytes > room) cuptiActivityFlushAll(1);
+        if (!buffer) request(&buffer, &room, &most), used = 0;
+        memcpy(buffer + used, record, bytes);
+        used += bytes;
+    }
+    pthread_mutex_unlock(&lock);
+}
+#define EMIT(type, ...) emit(&(type){__VA_ARGS__}, sizeof(type))
+
+static uint64_t now(void) { return clock_ns ? clock_ns() : 0; }
+
+/* Returns the start of a command of this length that is ready at `ready_ns`. */
+static uint64_t occupy(uint64_t ready_ns, uint64_t ns) {
+    uint64_t start = ready_ns > idle_from ? ready_ns : idle_from;
+    idle_from = start + ns;
+    return start - stand_in.lag_ns;
+}
+
+static int takes(int *count) { return *count > 0 && (*count)--; }
+
+static void run(struct node node, uint64_t ready_ns, uint32_t correlation, uint32_t graph) {
+    uint64_t start = occupy(ready_ns + 1000, stand_in.kernel_ns), end = start + stand_in.kernel_ns;
+    stand_in.lag_ns += stand_in.drift_ns;
+    if (takes(&stand_in.dropped)) return (void)dropped++;
+    if (takes(&stand_in.without_times)) start = end = 0;
+    else if (takes(&stand_in.ending_first)) end = start - 1;
+    else if (takes(&stand_in.never_ending)) start = end = 0, has_incomplete = 1;
+    if (takes(&stand_in.of_unknown_kind)) {
+        kinds[CUPTI_ACTIVITY_KIND_DRIVER] = 1;
+        EMIT(CUpti_ActivityAPI, .kind = CUPTI_ACTIVITY_KIND_DRIVER, .start = start, .end = end);
+    }
+    EMIT(kernel_record, .kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, .name = node.name, .start = start, .end = end,
+         .gridX = node.grid, .gridY = 1, .gridZ = 1, .blockX = node.block, .blockY = 1, .blockZ = 1,
+         .registersPerThread = 24, .staticSharedMemory = 512, .correlationId = correlation, .graphId = graph);
+}
+
+static void tell(CUpti_CallbackDomain domain, uint32_t id, CUpti_CallbackData *about, CUpti_ApiCallbackSite site) {
+    about->callbackSite = site;
+    if (callbacks[domain][id]) subscriber(NULL, domain, id, about);
+}
+
+/* Runs `body`, which may set `result`, between the two callbacks. */
+#define CALL(name, symbol, body, ...)                                                                      \
+    name##_params parameters = {__VA_ARGS__};                                                              \
+    CUresult result = CUDA_SUCCESS;                                                                        \
+    CUpti_CallbackData about = {.functionName = #name, .functionParams = &parameters, .symbolName = symbol, \
+                                .functionReturnValue = &result, .context = CONTEXT, .contextUid = 1,       \
+                                .correlationId = ++correlations};                                          \
+    tell(CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_##name, &about, CUPTI_API_ENTER);             \
+    pthread_mutex_lock(&lock);                                                                             \
+    body;                                                                                                  \
+    pthread_mutex_unlock(&lock);                                                                           \
+    tell(CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_##name, &about, CUPTI_API_EXIT);              \
+    return result
+
+void stand_in_refuse_in_runtime(const char *name) {
+    cudaError_t result = cudaErrorInvalidConfiguration;
+    CUpti_CallbackData about = {.symbolName = name, .functionReturnValue = &result, .context = CONTEXT, .contextUid = 1};
+    tell(CUPTI_CB_DOMAIN_RUNTIME_API, CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000, &about, CUPTI_API_ENTER);
+    tell(CUPTI_CB_DOMAIN_RUNTIME_API, CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000, &about, CUPTI_API_EXIT);
+}
+
+CUresult cuInit(unsigned flags) {
+    const char *tool = getenv("CUDA_INJECTION64_PATH");
+    owner = getpid();
+    int (*inject)(void) = tool ? dlsym(dlopen(tool, RTLD_NOW), "InitializeInjection") : NULL;
+    return !tool || (inject() == 1 && inject() == 1) ? CUDA_SUCCESS : CUDA_ERROR_UNKNOWN;
+}
+
+#define ANSWER(statement) { statement; return CUDA_SUCCESS; }
+CUresult cuDriverGetVersion(int *version) ANSWER(*version = CUDA_VERSION)
+CUresult cuDeviceGetCount(int *count) ANSWER(*count = 2)
+CUresult cuDeviceGet(CUdevice *device, int ordinal) ANSWER(*device = ordinal)
+CUresult cuDeviceGetName(char *name, int length, CUdevice device) ANSWER(snprintf(name, length, "Stand-in GPU"))
+CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device) ANSWER(memset(uuid, device + 1, sizeof *uuid))
+CUresult cuDeviceTotalMem_v2(size_t *bytes, CUdevice device) ANSWER(*bytes = 1 << 30)
+CUresult cuMemGetInfo_v2(size_t *spare, size_t *all) ANSWER(*spare = *all = 1 << 30)
+CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) ANSWER(*context = CONTEXT)
+CUresult cuCtxSetCurrent(CUcontext context) ANSWER()
+CUresult cuStreamCreate(CUstream *stream, unsigned flags) ANSWER(*stream = (CUstream)16)
+CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) ANSWER(*function = (CUfunction)strdup(name))
+CUresult cuFuncGetAttribute(int *value, CUfunction_attribute attribute, CUfunction function) ANSWER(*value = 24)
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *state) ANSWER(*state = is_capturing)
+CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) ANSWER(is_capturing = 0)
+CUresult cuGraphInstantiateWithFlags(CUgraphExec *ready, CUgraph graph, unsigned long long flags) ANSWER()
+
+CUresult cuFuncGetParamInfo(CUfunction function, size_t index, size_t *offset, size_t *size) {
+    *offset = 8 * index, *size = index < 2 ? 8 : 4;
+    return index < 3 && strcmp((const char *)function, "nothing") != 0 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+static void compile(void) {
+    static int is_cached;
+    uint64_t start = now();
+    usleep(is_cached ? 100 : 5000);
+    EMIT(CUpti_ActivityJit2, .kind = CUPTI_ACTIVITY_KIND_JIT, .start = start, .end = now(),
+         .jitOperationType = is_cached ? CUPTI_ACTIVITY_JIT_OPERATION_CACHE_LOAD : CUPTI_ACTIVITY_JIT_OPERATION_COMPILE);
+    if (!is_cached++) EMIT(CUpti_ActivityJit2, .kind = CUPTI_ACTIVITY_KIND_JIT, .jitOperationType = CUPTI_ACTIVITY_JIT_OPERATION_CACHE_STORE);
+}
+
+static CUresult allocate(CUdeviceptr *address, size_t bytes) {
+    static CUdeviceptr next = 0x7000000000;
+    if (bytes > 1 << 30) return CUDA_ERROR_OUT_OF_MEMORY;
+    *address = next;
+    next += bytes + 512;
+    return CUDA_SUCCESS;
+}
+
+static void take_from_pool(size_t bytes) {
+    pool_bytes += bytes;
+    EMIT(CUpti_ActivityMemory4, .kind = CUPTI_ACTIVITY_KIND_MEMORY2,
+         .memoryPoolConfig = {.memoryPoolType = CUPTI_ACTIVITY_MEMORY_POOL_TYPE_LOCAL, .pool.size = 32 << 20, .utilizedSize = pool_bytes});
+}
+
+static CUresult launch(struct node node, uint32_t correlation) {
+    if (node.block > 1024) return CUDA_ERROR_INVALID_VALUE;
+    if (is_capturing) nodes[node_count++] = node;
+    else run(node, now(), correlation, 0);
+    return CUDA_SUCCESS;
+}
+
+static void replay(uint32_t correlation) {
+    uint64_t ready_ns = now();
+    for (int i = 0; i < node_count; i++) run(nodes[i], ready_ns, correlation, 1);
+}
+
+static void end_context(void) {
+    CUpti_ResourceData about = {.context = CONTEXT};
+    if (subscriber) subscriber(NULL, CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING, &about);
+}
+
+/* It moves a byte in each nanosecond. */
+#define MOVE(type, ...) \
+    uint64_t start = occupy(now(), bytes); \
+    EMIT(type, .bytes = bytes, .start = start, .end = start + bytes, .correlationId = about.correlationId, __VA_ARGS__)
+#define COPY(way) MOVE(CUpti_ActivityMemcpy6, .kind = CUPTI_ACTIVITY_KIND_MEMCPY, .copyKind = CUPTI_ACTIVITY_MEMCPY_KIND_##way)
+
+CUresult cuModuleLoadData(CUmodule *module, const void *image) { CALL(cuModuleLoadData, NULL, compile(), module, image); }
+CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t bytes) { CALL(cuMemAlloc_v2, NULL, result = allocate(address, bytes), address, bytes); }
+CUresult cuMemFree_v2(CUdeviceptr address) { CALL(cuMemFree_v2, NULL, , address); }
+CUresult cuMemUnmap(CUdeviceptr address, size_t bytes) { CALL(cuMemUnmap, NULL, , address, bytes); }
+CUresult cuStreamSynchronize(CUstream stream) { CALL(cuStreamSynchronize, NULL, result = stand_in.fault, stream); }
+CUresult cuGraphLaunch(CUgraphExec graph, CUstream stream) { CALL(cuGraphLaunch, NULL, replay(about.correlationId), graph, stream); }
+CUresult cuDevicePrimaryCtxReset_v2(CUdevice device) { CALL(cuDevicePrimaryCtxReset_v2, NULL, end_context(), device); }
+
+CUresult cuMemAllocAsync(CUdeviceptr *address, size_t bytes, CUstream stream) {
+    CALL(cuMemAllocAsync, NULL, result = allocate(address, bytes); take_from_pool(bytes), address, bytes, stream);
+}
+
+CUresult cuMemMap(CUdeviceptr address, size_t bytes, size_t offset, CUmemGenericAllocationHandle handle, unsigned long long flags) {
+    CALL(cuMemMap, NULL, , address, bytes);
+}
+
+CUresult cuMemcpyHtoD_v2(CUdeviceptr to, const void *from, size_t bytes) { CALL(cuMemcpyHtoD_v2, NULL, COPY(HTOD), to, from, bytes); }
+CUresult cuMemcpyDtoH_v2(void *to, CUdeviceptr from, size_t bytes) { CALL(cuMemcpyDtoH_v2, NULL, COPY(DTOH), to, from, bytes); }
+
+CUresult cuMemcpyPeer(CUdeviceptr to, CUcontext to_context, CUdeviceptr from, CUcontext from_context, size_t bytes) {
+    CALL(cuMemcpyPeer, NULL, MOVE(CUpti_ActivityMemcpyPtoP4, .kind = CUPTI_ACTIVITY_KIND_MEMCPY2), to);
+}
+
+CUresult cuMemsetD8_v2(CUdeviceptr to, unsigned char value, size_t bytes) {
+    CALL(cuMemsetD8_v2, NULL, MOVE(CUpti_ActivityMemset4, .kind = CUPTI_ACTIVITY_KIND_MEMSET), to, value, bytes);
+}
+
+CUresult cuStreamBeginCapture_v2(CUstream stream, CUstreamCaptureMode mode) {
+    CALL(cuStreamBeginCapture_v2, NULL, is_capturing = 1; node_count = 0, stream, mode);
+}
+
+CUresult cuGraphConditionalHandleCreate(CUgraphConditionalHandle *handle, CUgraph graph, CUcontext context, unsigned value, unsigned flags) {
+    CALL(cuGraphConditionalHandleCreate, NULL, , handle);
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned grid, unsigned grid_y, unsigned grid_z, unsigned block, unsigned block_y,
+                        unsigned block_z, unsigned shared, CUstream stream, void **arguments, void **extra) {
+    struct node node = {(const char *)function, grid, block};
+    CALL(cuLaunchKernel, node.name, result = launch(node, about.correlationId), function, grid, grid_y, grid_z, block,
+         block_y, block_z, shared, stream, arguments, extra);
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig *size, CUfunction function, void **arguments, void **extra) {
+    struct node node = {(const char *)function, size->gridDimX, size->blockDimX};
+    CALL(cuLaunchKernelEx, node.name, result = launch(node, about.correlationId), size, function, arguments, extra);
+}

@@ -1,0 +1,105 @@
+//! The calls that the probe asks to hear of. They are known by name, since CUPTI can list its own.
+
+use kernelscope_wire::Role;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Domain {
+    Driver,
+    Runtime,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Api {
+    Launch,
+    LaunchCooperative,
+    LaunchEx,
+    LaunchGraph,
+    /// It matters only if it refuses a launch that never reaches the driver.
+    RuntimeLaunch,
+    Allocate,
+    AllocatePitched,
+    AllocateOnStream,
+    AllocateFromPool,
+    Map,
+    Free,
+    Unmap,
+    Upload {
+        blocks: bool,
+    },
+    Download {
+        blocks: bool,
+    },
+    OtherTransfer {
+        blocks: bool,
+    },
+    Synchronize,
+    Load,
+    Unload,
+    /// It may end a context, and with that its records.
+    Teardown,
+    BeginCapture,
+    Conditional,
+}
+
+impl Api {
+    /// What a call is, and its name without the endings for versions and default streams.
+    pub fn named(domain: Domain, whole: &str) -> Option<(Self, &str)> {
+        let name = whole.trim_start_matches('_').split('_').next()?;
+        // Their first versions have 32-bit parameters.
+        let is_second = whole.contains("_v2");
+        let blocks = !name.ends_with("Async");
+        let api = match name {
+            "cudaLaunchKernel" | "cudaLaunchKernelExC" | "cudaLaunchCooperativeKernel" => {
+                Self::RuntimeLaunch
+            }
+            _ if domain == Domain::Runtime => return None,
+            "cuLaunchKernel" => Self::Launch,
+            "cuLaunchCooperativeKernel" => Self::LaunchCooperative,
+            "cuLaunchKernelEx" => Self::LaunchEx,
+            "cuGraphLaunch" => Self::LaunchGraph,
+            "cuMemAlloc" if is_second => Self::Allocate,
+            "cuMemAllocManaged" => Self::Allocate,
+            "cuMemAllocPitch" if is_second => Self::AllocatePitched,
+            "cuMemAllocAsync" => Self::AllocateOnStream,
+            "cuMemAllocFromPoolAsync" => Self::AllocateFromPool,
+            "cuMemMap" => Self::Map,
+            "cuMemFree" if is_second => Self::Free,
+            "cuMemFreeAsync" => Self::Free,
+            "cuMemUnmap" => Self::Unmap,
+            "cuMemcpyHtoD" | "cuMemcpyHtoDAsync" if is_second => Self::Upload { blocks },
+            "cuMemcpyDtoH" | "cuMemcpyDtoHAsync" if is_second => Self::Download { blocks },
+            // These return at once, whatever their names say.
+            _ if name.starts_with("cuMemset") || name == "cuMemcpyDtoD" => {
+                Self::OtherTransfer { blocks: false }
+            }
+            _ if name.starts_with("cuMemcpy") => Self::OtherTransfer { blocks },
+            "cuCtxSynchronize" | "cuStreamSynchronize" | "cuEventSynchronize" => Self::Synchronize,
+            _ if name.starts_with("cuModuleLoad") || name.starts_with("cuLibraryLoad") => {
+                Self::Load
+            }
+            "cuModuleUnload" | "cuLibraryUnload" => Self::Unload,
+            "cuCtxDestroy" | "cuDevicePrimaryCtxReset" | "cuDevicePrimaryCtxRelease" => {
+                Self::Teardown
+            }
+            _ if name.starts_with("cuStreamBeginCapture") => Self::BeginCapture,
+            "cuGraphConditionalHandleCreate" => Self::Conditional,
+            _ => return None,
+        };
+        Some((api, name))
+    }
+
+    pub fn role(self) -> Role {
+        use Api::*;
+        match self {
+            Synchronize
+            | Upload { blocks: true }
+            | Download { blocks: true }
+            | OtherTransfer { blocks: true } => Role::Wait,
+            Allocate | AllocatePitched | AllocateOnStream | AllocateFromPool | Map => {
+                Role::Allocate
+            }
+            Free | Unmap => Role::Free,
+            _ => Role::Other,
+        }
+    }
+}

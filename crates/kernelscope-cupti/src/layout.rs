@@ -1,0 +1,209 @@
+//! The fields that are read from CUPTI's structures, and the constants that it is given.
+//!
+//! Each release only appends fields or reuses padding, so one layout serves all versions of a
+//! structure. A test holds [`FIELDS`] and [`CONSTANTS`] against NVIDIA's headers.
+
+use std::ffi::c_int;
+
+pub trait Layout: Sized {
+    /// Up to the end of the last field that is read.
+    const BYTES: usize;
+
+    fn read(bytes: &[u8]) -> Option<Self>;
+}
+
+pub struct Field {
+    /// Without the number of their version.
+    pub structures: &'static [&'static str],
+    pub name: &'static str,
+    pub offset: usize,
+    pub bytes: usize,
+}
+
+macro_rules! layouts {
+    ($($name:ident = $structures:tt { $($field:ident: $type:ty = $theirs:literal @ $offset:literal),* $(,)? })*) => {
+        $(
+            #[derive(Clone, Copy, Debug, Default)]
+            pub struct $name {
+                $(pub $field: $type),*
+            }
+
+            impl Layout for $name {
+                const BYTES: usize = {
+                    let ends = [$($offset + size_of::<$type>()),*];
+                    ends[ends.len() - 1]
+                };
+
+                #[inline(always)]
+                fn read(bytes: &[u8]) -> Option<Self> {
+                    let bytes = bytes.get(..Self::BYTES)?;
+                    Some(Self { $($field: bytemuck::pod_read_unaligned(&bytes[$offset..][..size_of::<$type>()])),* })
+                }
+            }
+        )*
+
+        pub const FIELDS: &[Field] = &[$($(
+            Field { structures: &$structures, name: $theirs, offset: $offset, bytes: size_of::<$type>() },
+        )*)*];
+    };
+}
+
+layouts! {
+    Activity = ["CUpti_Activity"] { kind: u32 = "kind" @ 0 }
+    Kernel = ["CUpti_ActivityKernel"] {
+        registers: u16 = "registersPerThread" @ 6,
+        start_ns: u64 = "start" @ 16,
+        end_ns: u64 = "end" @ 24,
+        device: u32 = "deviceId" @ 40,
+        grid_x: u32 = "gridX" @ 52,
+        grid_y: u32 = "gridY" @ 56,
+        grid_z: u32 = "gridZ" @ 60,
+        block_x: u32 = "blockX" @ 64,
+        block_y: u32 = "blockY" @ 68,
+        block_z: u32 = "blockZ" @ 72,
+        static_shared_bytes: u32 = "staticSharedMemory" @ 76,
+        dynamic_shared_bytes: u32 = "dynamicSharedMemory" @ 80,
+        local_bytes: u32 = "localMemoryPerThread" @ 84,
+        correlation: u32 = "correlationId" @ 92,
+        name: usize = "name" @ 104,
+        graph: u32 = "graphId" @ 156,
+    }
+    Command = ["CUpti_ActivityMemcpy", "CUpti_ActivityMemcpyPtoP", "CUpti_ActivityMemset"] {
+        bytes: u64 = "bytes" @ 8,
+        start_ns: u64 = "start" @ 16,
+        end_ns: u64 = "end" @ 24,
+        device: u32 = "deviceId" @ 32,
+    }
+    Direction = ["CUpti_ActivityMemcpy"] { kind: u8 = "copyKind" @ 4 }
+    Correlation = ["CUpti_ActivityMemcpy", "CUpti_ActivityMemset"] { id: u32 = "correlationId" @ 44 }
+    PeerCorrelation = ["CUpti_ActivityMemcpyPtoP"] { id: u32 = "correlationId" @ 60 }
+    Memory = ["CUpti_ActivityMemory"] {
+        device: u32 = "deviceId" @ 52,
+        pool_type: u32 = "memoryPoolConfig.memoryPoolType" @ 80,
+        held_bytes: u64 = "memoryPoolConfig.pool.size" @ 104,
+        in_use_bytes: u64 = "memoryPoolConfig.utilizedSize" @ 112,
+    }
+    Pool = ["CUpti_ActivityMemoryPool"] {
+        pool_type: u32 = "memoryPoolType" @ 8,
+        device: u32 = "deviceId" @ 20,
+        held_bytes: u64 = "size" @ 40,
+        in_use_bytes: u64 = "utilizedSize" @ 64,
+    }
+    Jit = ["CUpti_ActivityJit"] {
+        operation: u32 = "jitOperationType" @ 8,
+        start_ns: u64 = "start" @ 16,
+        end_ns: u64 = "end" @ 24,
+    }
+
+    Callback = ["CUpti_CallbackData"] {
+        site: u32 = "callbackSite" @ 0,
+        parameters: usize = "functionParams" @ 16,
+        result: usize = "functionReturnValue" @ 24,
+        symbol: usize = "symbolName" @ 32,
+        context: usize = "context" @ 40,
+        context_id: u32 = "contextUid" @ 48,
+        correlation: u32 = "correlationId" @ 64,
+    }
+    Resource = ["CUpti_ResourceData"] { context: usize = "context" @ 0 }
+    State = ["CUpti_StateData"] { result: c_int = "notification.result" @ 0 }
+
+    Launch = ["cuLaunchKernel_params", "cuLaunchKernel_ptsz_params", "cuLaunchCooperativeKernel_params"] {
+        function: usize = "f" @ 0,
+        grid_x: u32 = "gridDimX" @ 8,
+        grid_y: u32 = "gridDimY" @ 12,
+        grid_z: u32 = "gridDimZ" @ 16,
+        block_x: u32 = "blockDimX" @ 20,
+        block_y: u32 = "blockDimY" @ 24,
+        block_z: u32 = "blockDimZ" @ 28,
+        shared_bytes: u32 = "sharedMemBytes" @ 32,
+        stream: usize = "hStream" @ 40,
+        arguments: usize = "kernelParams" @ 48,
+    }
+    LaunchExtra = ["cuLaunchKernel_params"] { extra: usize = "extra" @ 56 }
+    LaunchEx = ["cuLaunchKernelEx_params"] {
+        configuration: usize = "config" @ 0,
+        function: usize = "f" @ 8,
+        arguments: usize = "kernelParams" @ 16,
+        extra: usize = "extra" @ 24,
+    }
+    Configuration = ["CUlaunchConfig"] {
+        grid_x: u32 = "gridDimX" @ 0,
+        grid_y: u32 = "gridDimY" @ 4,
+        grid_z: u32 = "gridDimZ" @ 8,
+        block_x: u32 = "blockDimX" @ 12,
+        block_y: u32 = "blockDimY" @ 16,
+        block_z: u32 = "blockDimZ" @ 20,
+        shared_bytes: u32 = "sharedMemBytes" @ 24,
+        stream: usize = "hStream" @ 32,
+    }
+    Allocate = ["cuMemAlloc_v2_params", "cuMemAllocManaged_params", "cuMemAllocAsync_params", "cuMemAllocFromPoolAsync_params"] {
+        address_at: usize = "dptr" @ 0,
+        bytes: u64 = "bytesize" @ 8,
+    }
+    AllocatePitched = ["cuMemAllocPitch_v2_params"] {
+        address_at: usize = "dptr" @ 0,
+        pitch_at: usize = "pPitch" @ 8,
+        rows: u64 = "Height" @ 24,
+    }
+    AllocateStream = ["cuMemAllocAsync_params"] { stream: usize = "hStream" @ 16 }
+    PoolStream = ["cuMemAllocFromPoolAsync_params"] { stream: usize = "hStream" @ 24 }
+    Mapping = ["cuMemMap_params", "cuMemUnmap_params"] { address: u64 = "ptr" @ 0, bytes: u64 = "size" @ 8 }
+    Free = ["cuMemFree_v2_params", "cuMemFreeAsync_params"] { address: u64 = "dptr" @ 0 }
+    Upload = ["cuMemcpyHtoD_v2_params", "cuMemcpyHtoDAsync_v2_params"] {
+        device: u64 = "dstDevice" @ 0,
+        host: u64 = "srcHost" @ 8,
+        bytes: u64 = "ByteCount" @ 16,
+    }
+    Download = ["cuMemcpyDtoH_v2_params", "cuMemcpyDtoHAsync_v2_params"] {
+        host: u64 = "dstHost" @ 0,
+        device: u64 = "srcDevice" @ 8,
+        bytes: u64 = "ByteCount" @ 16,
+    }
+    CopyStream = ["cuMemcpyHtoDAsync_v2_params", "cuMemcpyDtoHAsync_v2_params"] { stream: usize = "hStream" @ 24 }
+}
+
+macro_rules! constants {
+    ($($name:ident: $type:ty = $value:literal),* $(,)?) => {
+        $(pub const $name: $type = $value;)*
+        pub const CONSTANTS: &[(&str, u64)] = &[$((stringify!($name), $value)),*];
+    };
+}
+
+constants! {
+    CUPTI_SUCCESS: c_int = 0,
+    CUPTI_ERROR_MAX_LIMIT_REACHED: c_int = 12,
+    CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED: c_int = 39,
+    CUPTI_ACTIVITY_KIND_MEMCPY: u32 = 1,
+    CUPTI_ACTIVITY_KIND_MEMSET: u32 = 2,
+    CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL: u32 = 10,
+    CUPTI_ACTIVITY_KIND_MEMCPY2: u32 = 22,
+    CUPTI_ACTIVITY_KIND_MEMORY2: u32 = 49,
+    CUPTI_ACTIVITY_KIND_MEMORY_POOL: u32 = 50,
+    CUPTI_ACTIVITY_KIND_JIT: u32 = 52,
+    CUPTI_ACTIVITY_FLAG_FLUSH_FORCED: u32 = 1,
+    CUPTI_ACTIVITY_MEMCPY_KIND_HTOD: u8 = 1,
+    CUPTI_ACTIVITY_MEMCPY_KIND_DTOH: u8 = 2,
+    CUPTI_ACTIVITY_MEMCPY_KIND_HTOA: u8 = 3,
+    CUPTI_ACTIVITY_MEMCPY_KIND_ATOH: u8 = 4,
+    CUPTI_ACTIVITY_MEMCPY_KIND_HTOH: u8 = 9,
+    CUPTI_ACTIVITY_MEMORY_POOL_TYPE_LOCAL: u32 = 1,
+    CUPTI_ACTIVITY_JIT_OPERATION_CACHE_LOAD: u32 = 1,
+    CUPTI_ACTIVITY_JIT_OPERATION_COMPILE: u32 = 3,
+    CUPTI_API_ENTER: u32 = 0,
+    CUPTI_CB_DOMAIN_DRIVER_API: u32 = 1,
+    CUPTI_CB_DOMAIN_RUNTIME_API: u32 = 2,
+    CUPTI_CB_DOMAIN_RESOURCE: u32 = 3,
+    CUPTI_CB_DOMAIN_STATE: u32 = 6,
+    CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING: u32 = 2,
+    CUPTI_CBID_STATE_FATAL_ERROR: u32 = 1,
+    CUDA_ERROR_OUT_OF_MEMORY: c_int = 2,
+    CUDA_ERROR_ILLEGAL_ADDRESS: c_int = 700,
+    CUDA_ERROR_LAUNCH_TIMEOUT: c_int = 702,
+    CUDA_ERROR_ASSERT: c_int = 710,
+    CUDA_ERROR_HARDWARE_STACK_ERROR: c_int = 714,
+    CUDA_ERROR_LAUNCH_FAILED: c_int = 719,
+    CU_FUNC_ATTRIBUTE_NUM_REGS: c_int = 4,
+    CU_STREAM_PER_THREAD: usize = 2,
+    CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT: usize = 1,
+    CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT: usize = 2,
+}

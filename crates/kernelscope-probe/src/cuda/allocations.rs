@@ -1,0 +1,95 @@
+//! The live device memory of the process.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{PoisonError, RwLock, RwLockReadGuard};
+
+use kernelscope_wire::{ADDRESS_BIT, Access, Event, Origin};
+
+use crate::process::Process;
+
+const MAX_DEVICES: usize = 256;
+
+pub struct Allocations {
+    by_address: RwLock<Live>,
+    live_bytes: [AtomicU64; MAX_DEVICES],
+}
+
+#[derive(Default)]
+pub struct Live(BTreeMap<u64, Allocation>);
+
+#[derive(Clone, Copy)]
+pub struct Allocation {
+    pub bytes: u64,
+    pub device: u32,
+    /// The context with which it ends, or 0.
+    pub context: usize,
+}
+
+impl Default for Allocations {
+    fn default() -> Self {
+        Self { by_address: RwLock::default(), live_bytes: [const { AtomicU64::new(0) }; _] }
+    }
+}
+
+impl Live {
+    /// The key of the allocation that `address` lies in, and how far into it.
+    pub fn find(&self, address: u64) -> Option<(u64, u64)> {
+        let (start, allocation) = self.0.range(..=address).next_back()?;
+        (address - start < allocation.bytes).then_some((start | ADDRESS_BIT, address - start))
+    }
+}
+
+impl Allocations {
+    pub fn live(&self) -> RwLockReadGuard<'_, Live> {
+        self.by_address.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn bytes_on(&self, device: u32) -> u64 {
+        self.counter(device).load(Relaxed)
+    }
+
+    fn counter(&self, device: u32) -> &AtomicU64 {
+        &self.live_bytes[device as usize % MAX_DEVICES]
+    }
+
+    pub fn add(
+        &self,
+        address: u64,
+        allocation: Allocation,
+        origin: Origin,
+        call: u32,
+        process: &Process,
+    ) {
+        let mut live = self.by_address.write().unwrap_or_else(PoisonError::into_inner);
+        if let Some(stale) = live.0.insert(address, allocation) {
+            self.counter(stale.device).fetch_sub(stale.bytes, Relaxed);
+        }
+        self.counter(allocation.device).fetch_add(allocation.bytes, Relaxed);
+        let (key, bytes, at) = (address | ADDRESS_BIT, allocation.bytes, process.clock.now());
+        process.sender.send_ordered(Event::Allocate {
+            call,
+            key,
+            bytes,
+            access: Access::ReadWrite,
+            origin,
+            at,
+        });
+    }
+
+    /// Ends the allocations that begin in `range` and are `chosen`.
+    pub fn free(
+        &self,
+        range: impl std::ops::RangeBounds<u64>,
+        chosen: impl Fn(&Allocation) -> bool,
+        process: &Process,
+    ) {
+        let mut live = self.by_address.write().unwrap_or_else(PoisonError::into_inner);
+        for (address, allocation) in live.0.extract_if(range, |_, allocation| chosen(allocation)) {
+            self.counter(allocation.device).fetch_sub(allocation.bytes, Relaxed);
+            process
+                .sender
+                .send_ordered(Event::Free { key: address | ADDRESS_BIT, at: process.clock.now() });
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! The few questions that the probe asks CUDA's driver. None of them changes anything.
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, c_int};
+
+use kernelscope_cupti::layout::CU_FUNC_ATTRIBUTE_NUM_REGS;
+
+use super::cupti::functions;
+use crate::libraries::Library;
+
+/// A kernel has at most 32 KiB of parameters.
+const MAX_PARAMETERS: usize = 1 << 15;
+
+functions!(Functions {
+    version = c"cuDriverGetVersion" (&mut c_int);
+    device_count = c"cuDeviceGetCount" (&mut c_int);
+    device = c"cuDeviceGet" (&mut c_int, c_int);
+    name = c"cuDeviceGetName" (&mut [u8; 256], c_int, c_int);
+    uuid = c"cuDeviceGetUuid_v2" (&mut [u8; 16], c_int);
+    memory = c"cuDeviceTotalMem_v2" (&mut u64, c_int);
+    is_capturing = c"cuStreamIsCapturing" (usize, &mut c_int);
+    attribute = c"cuFuncGetAttribute" (&mut c_int, c_int, usize);
+    function_parameter = c"cuFuncGetParamInfo" (usize, usize, &mut usize, &mut usize);
+    kernel_parameter = c"cuKernelGetParamInfo" (usize, usize, &mut usize, &mut usize);
+});
+
+pub struct Driver(Functions);
+
+pub struct Description {
+    pub name: String,
+    pub uuid: Option<u128>,
+    pub memory_bytes: Option<u64>,
+}
+
+/// What `call` writes, if it succeeds.
+fn answer<T>(mut value: T, call: impl FnOnce(&mut T) -> Option<c_int>) -> Option<T> {
+    (call(&mut value)? == 0).then_some(value)
+}
+
+impl Driver {
+    pub fn loaded() -> Self {
+        Self(Functions::of(Library::if_loaded(b"libcuda.so.1").as_ref()))
+    }
+
+    pub fn version(&self) -> Option<String> {
+        let version = answer(0, |version| Some(self.0.version?(version)))?;
+        Some(format!("CUDA {}.{}", version / 1000, version % 1000 / 10))
+    }
+
+    pub fn device_count(&self) -> u32 {
+        answer(0, |count| Some(self.0.device_count?(count))).unwrap_or(0) as u32
+    }
+
+    pub fn describe(&self, ordinal: u32) -> Option<Description> {
+        let device = answer(0, |device| Some(self.0.device?(device, ordinal as c_int)))?;
+        let name = answer([0; 256], |name| Some(self.0.name?(name, 256, device)))?;
+        Some(Description {
+            name: CStr::from_bytes_until_nul(&name).ok()?.to_string_lossy().into(),
+            uuid: answer([0; 16], |uuid| Some(self.0.uuid?(uuid, device))).map(u128::from_be_bytes),
+            memory_bytes: answer(0, |bytes| Some(self.0.memory?(bytes, device))),
+        })
+    }
+
+    pub fn is_capturing(&self, stream: usize) -> bool {
+        answer(0, |state| Some(self.0.is_capturing?(stream, state))).is_some_and(|state| state != 0)
+    }
+
+    /// Empty before CUDA 12.4. A launch takes a `CUfunction` or a `CUkernel`.
+    pub fn parameter_sizes(&self, handle: usize) -> Vec<usize> {
+        let is_function =
+            answer(0, |value| Some(self.0.attribute?(value, CU_FUNC_ATTRIBUTE_NUM_REGS, handle)))
+                .is_some();
+        let ask = if is_function { self.0.function_parameter } else { self.0.kernel_parameter };
+        (0..MAX_PARAMETERS)
+            .map_while(|index| answer(0, |size| Some(ask?(handle, index, &mut 0, size))))
+            .collect()
+    }
+}

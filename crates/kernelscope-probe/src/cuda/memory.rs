@@ -1,0 +1,72 @@
+//! What the calls that allocate, free and copy do to device memory.
+
+use kernelscope_cupti::Api;
+use kernelscope_cupti::layout::*;
+use kernelscope_wire::{Event, Origin, Touch};
+
+use super::allocations::Allocation;
+use super::calls::Call;
+use super::cupti::Lent;
+use crate::process::Process;
+
+pub fn allocated(call: &Call, process: &Process) -> Option<()> {
+    let parameters = Lent(call.about.parameters);
+    let stream = match call.entry.api {
+        Api::AllocateOnStream => Some(parameters.read::<AllocateStream>()?.stream),
+        Api::AllocateFromPool => Some(parameters.read::<PoolStream>()?.stream),
+        _ => None,
+    };
+    if stream.is_some_and(|stream| call.is_captured(stream)) {
+        return None;
+    }
+    let (address, bytes) = match call.entry.api {
+        Api::Map => parameters.read().map(|Mapping { address, bytes }| (address, bytes))?,
+        Api::AllocatePitched => {
+            let AllocatePitched { address_at, pitch_at, rows } = parameters.read()?;
+            (Lent(address_at).word(0)? as u64, rows.saturating_mul(Lent(pitch_at).word(0)? as u64))
+        }
+        _ => {
+            let Allocate { address_at, bytes } = parameters.read()?;
+            (Lent(address_at).word(0)? as u64, bytes)
+        }
+    };
+    // Pooled and mapped memory outlives its context, and taking it anew is no churn.
+    let (origin, context) = match stream.is_some() || call.entry.api == Api::Map {
+        true => (Origin::Shared, 0),
+        false => (Origin::Addressable, call.about.context),
+    };
+    let allocation = Allocation { bytes, device: call.device, context };
+    (address != 0)
+        .then(|| call.session.allocations.add(address, allocation, origin, call.id.0, process))
+}
+
+pub fn free(call: &Call, process: &Process) -> Option<()> {
+    let parameters = Lent(call.about.parameters);
+    let (address, bytes) = match call.entry.api {
+        Api::Unmap => parameters.read().map(|Mapping { address, bytes }| (address, bytes))?,
+        _ => (parameters.read::<Free>()?.address, 1),
+    };
+    call.session.allocations.free(address..address.checked_add(bytes)?, |_| true, process);
+    Some(())
+}
+
+pub fn touched(call: &Call) -> Option<Event<'static>> {
+    let parameters = Lent(call.about.parameters);
+    let (how, (device, host, bytes)) = match call.entry.api {
+        Api::Upload { .. } => (
+            Touch::Upload,
+            parameters.read().map(|Upload { device, host, bytes }| (device, host, bytes))?,
+        ),
+        _ => (
+            Touch::Download,
+            parameters.read().map(|Download { device, host, bytes }| (device, host, bytes))?,
+        ),
+    };
+    let has_stream =
+        matches!(call.entry.api, Api::Upload { blocks: false } | Api::Download { blocks: false });
+    if has_stream && call.is_captured(parameters.read::<CopyStream>()?.stream) {
+        return None;
+    }
+    let (key, offset) = call.session.allocations.live().find(device)?;
+    Some(Event::Touched { key, how, offset, bytes: Some(bytes), host })
+}

@@ -1,0 +1,180 @@
+//! Turning a buffer of activity records into events.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use kernelscope_cupti::Record;
+use kernelscope_cupti::layout::{Command, Kernel};
+use kernelscope_wire::{Event, OBSERVED, Role};
+
+use super::cupti::Lent;
+use super::issued::{Found, Issue, Work};
+use super::sites::{Cache, Shape};
+use super::{API, Session};
+use crate::process::Process;
+use crate::recorder::Recorder;
+
+#[derive(Default)]
+pub struct Decoder {
+    pub has_dropped: bool,
+    sites: Cache,
+    /// By site: whether its resources have been sent.
+    is_described: Vec<bool>,
+    unknown_call: Option<u32>,
+}
+
+/// The reading of one buffer.
+struct Pass<'a, T> {
+    decoder: &'a mut Decoder,
+    session: &'a Session,
+    recorder: &'a mut Recorder,
+    ticks_of: T,
+    /// A record without an end is then of a command that is still running.
+    is_forced: bool,
+    awaited: u64,
+}
+
+impl Decoder {
+    pub fn decode(
+        &mut self,
+        records: &[u8],
+        mut dropped: u64,
+        is_forced: bool,
+        session: &Session,
+        recorder: &mut Recorder,
+    ) {
+        let ticks_of = recorder.process.calibration.ticks_of();
+        let mut pass = Pass { decoder: self, session, recorder, ticks_of, is_forced, awaited: 0 };
+        let is_whole = session.cupti.walk(records, |bytes| match Record::decode(bytes) {
+            Some(record) => pass.record(record),
+            None => dropped += 1,
+        });
+        session.flusher.awaited.fetch_sub(pass.awaited, Relaxed);
+        // How many follow a record that CUPTI itself cannot read is unknown.
+        dropped += u64::from(!is_whole && !is_forced);
+        if dropped > 0 {
+            self.has_dropped = true;
+            recorder.stream.send(Event::Dropped { count: dropped });
+        }
+    }
+
+    fn call_of(&mut self, found: &Found, process: &Process) -> u32 {
+        match found {
+            Found::Issue(issue) => issue.call,
+            _ => *self
+                .unknown_call
+                .get_or_insert_with(|| process.define_name(None, Role::Other, "(unknown call)")),
+        }
+    }
+}
+
+impl<T: Fn(u64) -> u64> Pass<'_, T> {
+    #[inline(always)]
+    fn record(&mut self, record: Record) {
+        let Recorder { process, stream, .. } = &mut *self.recorder;
+        match record {
+            Record::Kernel(kernel) => self.kernel(&kernel),
+            Record::Transfer {
+                kind,
+                command: Command { bytes, start_ns, end_ns, device },
+                correlation,
+            } => {
+                stream.send(Event::TransferIssued {});
+                if end_ns != 0 || !self.is_forced {
+                    let call =
+                        self.decoder.call_of(&self.session.issued.find(correlation), process);
+                    let device = self.session.devices.id(device, process);
+                    stream.send(Event::Transferred {
+                        device,
+                        call,
+                        kind,
+                        bytes: Some(bytes),
+                        start_ns,
+                        end_ns,
+                    });
+                }
+            }
+            Record::Pool { device, in_use_bytes, held_bytes } => {
+                let name = &format!("CUDA pool, device {device}");
+                stream.send(Event::Allocator {
+                    name,
+                    requested_bytes: None,
+                    in_use_bytes,
+                    held_bytes,
+                    failures: None,
+                });
+            }
+            Record::Jit { step, start_ns, end_ns } if (1..=end_ns).contains(&start_ns) => {
+                let [start, end] = [start_ns, end_ns].map(&self.ticks_of);
+                stream.send(Event::Build {
+                    cache: OBSERVED,
+                    api: API,
+                    program: None,
+                    step,
+                    succeeded: true,
+                    start,
+                    end,
+                });
+            }
+            Record::Jit { .. } => stream.send(Event::Dropped { count: 1 }),
+            Record::Other => {}
+        }
+    }
+
+    #[inline(always)]
+    fn kernel(&mut self, kernel: &Kernel) {
+        let Kernel { start_ns, end_ns, device, .. } = *kernel;
+        let (process, session) = (self.recorder.process, self.session);
+        let found = session.issued.find(kernel.correlation);
+        let site = match found {
+            Found::Issue(Issue { work: Work::Launch { site }, .. }) => site,
+            _ => {
+                let (grid, block) = (
+                    [kernel.grid_x, kernel.grid_y, kernel.grid_z],
+                    [kernel.block_x, kernel.block_y, kernel.block_z],
+                );
+                let shape =
+                    Shape { device, grid, block, shared_bytes: kernel.dynamic_shared_bytes };
+                self.decoder.sites.site(Lent(kernel.name), shape, session, process).id
+            }
+        };
+        // A graph's kernels have no call of their own, so they are counted here.
+        let uncounted = match found {
+            Found::Issue(Issue { work: Work::Launch { .. }, .. }) => None,
+            Found::Overwritten if kernel.graph == 0 => None,
+            Found::Issue(Issue { work: Work::Other { process_bytes }, at_ns, .. }) => {
+                Some(Event::BlindLaunch { site, at: (self.ticks_of)(at_ns), process_bytes })
+            }
+            Found::Overwritten | Found::Never => {
+                Some(Event::Launch { site, at: process.clock.now(), memory: None })
+            }
+        };
+        let stream = &mut self.recorder.stream;
+        match uncounted {
+            Some(launch) => stream.send(launch),
+            None => self.awaited += 1,
+        }
+
+        let is_described = &mut self.decoder.is_described;
+        if is_described.get(site as usize) != Some(&true) {
+            is_described.resize(is_described.len().max(site as usize + 1), false);
+            is_described[site as usize] = true;
+            stream.send(Event::Resources {
+                site,
+                registers: kernel.registers.into(),
+                local_memory_bytes: u64::from(kernel.static_shared_bytes)
+                    + u64::from(kernel.dynamic_shared_bytes),
+                private_memory_bytes: kernel.local_bytes.into(),
+            });
+        }
+        if end_ns != 0 || !self.is_forced {
+            let queued_ns = if let Found::Issue(issue) = found { issue.at_ns } else { 0 };
+            stream.send(Event::Completed {
+                site,
+                call: self.decoder.call_of(&found, process),
+                queued_ns,
+                start_ns,
+                end_ns,
+            });
+        }
+    }
+}
