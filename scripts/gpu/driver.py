@@ -72,9 +72,16 @@ def known() -> None:
 def memory() -> dict[str, int]:
     spare, everything = c_size_t(), c_size_t()
     call("cuMemGetInfo_v2", byref(spare), byref(everything))
-    pages = [int(Path(f"/proc/{pid}/statm").read_text().split()[1]) for pid in (os.getpid(), os.getppid())]
+    pages = [
+        int(Path(f"/proc/{pid}/statm").read_text().split()[1])
+        for pid in (os.getpid(), os.getppid())
+    ]
     program, collector = (count * os.sysconf("SC_PAGE_SIZE") for count in pages)
-    return {"the GPU": everything.value - spare.value, "the program": program, "kernelscope": collector}
+    return {
+        "the GPU": everything.value - spare.value,
+        "the program": program,
+        "kernelscope": collector,
+    }
 
 
 def soak(kernels: int) -> None:

@@ -92,11 +92,22 @@ if name == "cost":
         whole = statistics.median(seconds_each(step, 10) for _ in range(5))
     print(json.dumps({"launch_us": 1e6 * launch, "step_ms": 1e3 * whole}))
 else:
-    makers = {"eager": training, "compiled": lambda: training(True), "graphs": graphs, "triton": tritons}
+    makers = {
+        "eager": training,
+        "compiled": lambda: training(True),
+        "graphs": graphs,
+        "triton": tritons,
+    }
     step = makers[name]()
     seconds_each(step, 10)
     with profiler() as seen, torch.cuda.nvtx.range("measured"):
         seconds_each(step, 100)
     if seen:
-        on_device = [event for event in seen.events() if event.device_type == torch.autograd.DeviceType.CUDA]
-        print(json.dumps({"device_ms": sum(event.time_range.elapsed_us() for event in on_device) / 1e3}))
+        on_device = [
+            event for event in seen.events() if event.device_type == torch.autograd.DeviceType.CUDA
+        ]
+        print(
+            json.dumps(
+                {"device_ms": sum(event.time_range.elapsed_us() for event in on_device) / 1e3}
+            )
+        )

@@ -1,5 +1,7 @@
 """Compiles with Triton for a named GPU, which needs none. It prints what its own listener hears."""
 
+import ctypes  # noqa: F401  (PyTorch, which any launch needs, would import it.)
+
 import triton
 import triton.language as tl
 from triton.backends.compiler import GPUTarget

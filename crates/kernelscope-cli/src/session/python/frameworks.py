@@ -86,7 +86,9 @@ class Allocator:
         kinds = ("requested_bytes", "allocated_bytes", "reserved_bytes")
         peaks = [figures[kind]["all"]["peak"] for kind in kinds]
         if any(peaks) or figures["num_ooms"]:
-            report("kernelscope_allocator", f"PyTorch, device {device}", *peaks, figures["num_ooms"])
+            report(
+                "kernelscope_allocator", f"PyTorch, device {device}", *peaks, figures["num_ooms"]
+            )
 
 
 def watch_pytorch(cuda: "ModuleType") -> None:
@@ -101,7 +103,11 @@ class Lookout:
         # A module, a name that it has once it is ready, what else is needed, and what to do then.
         self.awaited: dict[str, tuple[str, tuple[str, ...], Callable[[ModuleType], None]]] = {
             "triton.knobs": ("compilation", (), listen_to_triton),
-            "torch.cuda": ("memory_stats_as_nested_dict", ("atexit", "time", "torch.version"), watch_pytorch),
+            "torch.cuda": (
+                "memory_stats_as_nested_dict",
+                ("atexit", "time", "torch.version"),
+                watch_pytorch,
+            ),
         }
 
     def find_spec(self, *_: object, **__: object) -> None:
