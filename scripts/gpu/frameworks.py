@@ -26,7 +26,7 @@ if name == "jax":
     values.block_until_ready()
     sys.exit()
 
-import torch  # noqa: E402
+import torch
 
 
 def training(compiled=False):

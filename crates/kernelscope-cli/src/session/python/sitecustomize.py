@@ -18,4 +18,4 @@ if sys.version_info >= (3, 9):  # noqa: UP036
 # Python 2 would empty this module as soon as nothing held it.
 this = sys.modules.pop("sitecustomize")
 # If there is none, `site` expects this very error.
-import sitecustomize  # noqa: E402, F401
+import sitecustomize  # noqa: F401
