@@ -37,7 +37,7 @@ fn layouts_and_constants_are_those_of_the_headers() {
                 if number == 1 { structure.to_string() } else { format!("{structure}{number}") }
             });
             let versions: Vec<_> =
-                versions.filter(|name| headers.contains(&format!("}} {name};"))).collect();
+                versions.filter(|name| headers.contains(&format!(" {name};"))).collect();
             assert!(!versions.is_empty(), "{cuda:?} has no {structure}");
             for name in versions {
                 let (member, offset, bytes) = (field.name, field.offset, field.bytes);

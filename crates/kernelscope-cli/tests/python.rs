@@ -52,8 +52,8 @@ fn pytorchs_allocator_gives_overhead_fragmentation_and_pressure() {
     let cuda = format!(
         "def is_initialized(): return True\ndef device_count(): return 1\ndef memory_stats_as_nested_dict(device): return {figures}\n"
     );
-    let start = "import atexit, ctypes, time\nimport torch.version, torch.cuda\nimport json\n";
-    for (name, code) in [("__init__", start), ("version", "cuda = '13.0'"), ("cuda", &cuda)] {
+    let start = "import atexit, ctypes\nimport torch.cuda\nimport json\n";
+    for (name, code) in [("__init__", start), ("cuda", &cuda)] {
         fs::write(setting.path(&format!("torch/{name}.py")), code).unwrap();
     }
     let program = "import os, sys, torch; os.spawnl(os.P_WAIT, sys.argv[1], 'app', 'graph')";

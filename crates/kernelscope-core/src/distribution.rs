@@ -87,6 +87,15 @@ impl Distribution {
         (self.first_bucket..).zip(self.buckets.iter().copied()).filter(|(_, count)| *count > 0)
     }
 
+    /// Each value, or the middle of its bucket, with how often it occurred. They are in no order.
+    pub fn values(&self) -> impl Iterator<Item = (u64, u64)> {
+        let middles = self.buckets().map(|(bucket, count)| {
+            let (least, greatest) = bounds_of(bucket);
+            (least.midpoint(greatest).clamp(self.min, self.max), count)
+        });
+        self.few.iter().map(|value| (*value, 1)).chain(middles)
+    }
+
     pub fn count(&self) -> u64 {
         self.count
     }

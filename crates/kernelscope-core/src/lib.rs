@@ -13,7 +13,7 @@ mod size_class;
 pub mod text;
 
 #[cfg(feature = "collector")]
-pub use collector::{Collector, ProcessId};
+pub use collector::{Collector, MAX_LISTED_PROCESSES, ProcessId};
 pub use distribution::Distribution;
 pub use merge::Merge;
 pub use profile::Profile;

@@ -221,7 +221,7 @@ proptest! {
     #[test]
     fn nonsense_gives_a_report_that_can_be_shown(
         records in prop::collection::vec(
-            (0..28u64, 0..3u64, prop::collection::vec(prop_oneof![0..4u64, any::<u64>(), Just(u64::MAX)], 0..6)),
+            (0..30u64, 0..3u64, prop::collection::vec(prop_oneof![0..4u64, any::<u64>(), Just(u64::MAX)], 0..6)),
             0..400,
         ),
     ) {

@@ -20,6 +20,8 @@ pub enum Api {
     AllocatePitched,
     AllocateOnStream,
     AllocateFromPool,
+    Create,
+    Release,
     Map,
     Free,
     Unmap,
@@ -62,6 +64,8 @@ impl Api {
             "cuMemAllocPitch" if is_second => Self::AllocatePitched,
             "cuMemAllocAsync" => Self::AllocateOnStream,
             "cuMemAllocFromPoolAsync" => Self::AllocateFromPool,
+            "cuMemCreate" => Self::Create,
+            "cuMemRelease" => Self::Release,
             "cuMemMap" => Self::Map,
             "cuMemFree" if is_second => Self::Free,
             "cuMemFreeAsync" => Self::Free,
@@ -86,6 +90,10 @@ impl Api {
             _ => return None,
         };
         Some((api, name))
+    }
+
+    pub fn is_launch(self) -> bool {
+        matches!(self, Self::Launch | Self::LaunchCooperative | Self::LaunchEx)
     }
 
     pub fn role(self) -> Role {

@@ -55,6 +55,7 @@ layouts! {
         start_ns: u64 = "start" @ 16,
         end_ns: u64 = "end" @ 24,
         device: u32 = "deviceId" @ 40,
+        stream: u32 = "streamId" @ 48,
         grid_x: u32 = "gridX" @ 52,
         grid_y: u32 = "gridY" @ 56,
         grid_z: u32 = "gridZ" @ 60,
@@ -73,6 +74,7 @@ layouts! {
         start_ns: u64 = "start" @ 16,
         end_ns: u64 = "end" @ 24,
         device: u32 = "deviceId" @ 32,
+        stream: u32 = "streamId" @ 40,
     }
     Direction = ["CUpti_ActivityMemcpy"] { kind: u8 = "copyKind" @ 4 }
     Correlation = ["CUpti_ActivityMemcpy", "CUpti_ActivityMemset"] { id: u32 = "correlationId" @ 44 }
@@ -148,6 +150,10 @@ layouts! {
     AllocateStream = ["cuMemAllocAsync_params"] { stream: usize = "hStream" @ 16 }
     PoolStream = ["cuMemAllocFromPoolAsync_params"] { stream: usize = "hStream" @ 24 }
     Mapping = ["cuMemMap_params", "cuMemUnmap_params"] { address: u64 = "ptr" @ 0, bytes: u64 = "size" @ 8 }
+    Create = ["cuMemCreate_params"] { handle_at: usize = "handle" @ 0, properties: usize = "prop" @ 16 }
+    Location = ["CUmemAllocationProp"] { kind: u32 = "location.type" @ 8, device: u32 = "location.id" @ 12 }
+    Mapped = ["cuMemMap_params"] { handle: u64 = "handle" @ 24 }
+    Release = ["cuMemRelease_params"] { handle: u64 = "handle" @ 0 }
     Free = ["cuMemFree_v2_params", "cuMemFreeAsync_params"] { address: u64 = "dptr" @ 0 }
     Upload = ["cuMemcpyHtoD_v2_params", "cuMemcpyHtoDAsync_v2_params"] {
         device: u64 = "dstDevice" @ 0,
@@ -203,6 +209,7 @@ constants! {
     CUDA_ERROR_HARDWARE_STACK_ERROR: c_int = 714,
     CUDA_ERROR_LAUNCH_FAILED: c_int = 719,
     CU_FUNC_ATTRIBUTE_NUM_REGS: c_int = 4,
+    CU_MEM_LOCATION_TYPE_DEVICE: u32 = 1,
     CU_STREAM_PER_THREAD: usize = 2,
     CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT: usize = 1,
     CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT: usize = 2,

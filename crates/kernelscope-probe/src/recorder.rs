@@ -20,6 +20,7 @@ pub struct Thread {
     pub process: &'static Process,
     pub inside: Cell<Inside>,
     recorder: RefCell<Recorder>,
+    pub traced: RefCell<Option<scopes::Traced>>,
     /// Callbacks of the program's that the probe's own calls set off.
     postponed: Cell<Option<Callback>>,
 }
@@ -72,6 +73,7 @@ impl Thread {
             process,
             inside: Cell::new(Inside::Program),
             recorder: recorder.into(),
+            traced: None.into(),
             postponed: Cell::new(None),
         };
         let thread = Box::into_raw(Box::new(thread));

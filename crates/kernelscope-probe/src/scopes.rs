@@ -10,10 +10,11 @@ use std::sync::{Mutex, OnceLock};
 use foldhash::HashMap;
 use kernelscope_scopes::lock;
 use kernelscope_wire::totals::{Link, ROOT, Totals, VERSION};
+use kernelscope_wire::transport::Stream;
 use kernelscope_wire::{Event, Role};
 
 use crate::process::Process;
-use crate::recorder::Recorder;
+use crate::recorder::{Recorder, Thread};
 
 const MAX_SOURCES: usize = 16;
 
@@ -52,6 +53,34 @@ extern "C" fn kernelscope_attach(version: u32, link: &'static Link) -> *const At
         .and_then(attach)
         .flatten()
         .map_or(std::ptr::null(), |totals| totals.0.as_ptr())
+}
+
+/// A thread's scopes for the timeline. They end also while its recorder is in use, in NVTX's hooks.
+pub struct Traced {
+    stream: Stream,
+    ids: HashMap<Scope, Option<u32>>,
+}
+
+#[allow(unsafe_code)]
+#[unsafe(no_mangle)]
+extern "C" fn kernelscope_trace(words: *const AtomicU64, path: u32, start: u64, end: u64) {
+    let Some(Thread { process, traced, .. }) = Thread::current() else { return };
+    process.shield(|| {
+        let (scopes, mut traced) = (&process.scopes, traced.try_borrow_mut().ok()?);
+        let source = scopes
+            .sources
+            .iter()
+            .map_while(OnceLock::get)
+            .position(|source| source.totals.0.as_ptr() == words)?;
+        let Traced { stream, ids } = traced.get_or_insert_with(|| Traced {
+            stream: process.sender.stream(),
+            ids: HashMap::default(),
+        });
+        let name = ids
+            .entry(Scope { source, path })
+            .or_insert_with_key(|scope| scopes.define(*scope, &mut lock(&scopes.ids), process));
+        name.map(|name| stream.send(Event::Scope { name, start, end }))
+    });
 }
 
 impl Scopes {

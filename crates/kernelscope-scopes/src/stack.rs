@@ -222,6 +222,10 @@ impl Stack {
                 series.count_open(-1);
             }
         }
+        if let Some(trace) = self.store.trace.filter(|_| is_timed) {
+            std::hint::cold_path();
+            trace(self.store.totals().0.as_ptr(), frame.branch.path, frame.start, now);
+        }
         if let Some(below) = self.frames.get_mut(depth.wrapping_sub(1)) {
             below.children_ns += held_ns;
         }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use kernelscope_wire::totals::{Header, Totals, WORDS};
+use kernelscope_wire::totals::{Header, Totals, TraceScope, WORDS};
 use kernelscope_wire::{Calibration, Clock, TickScale};
 
 use crate::branches::Branches;
@@ -18,6 +18,7 @@ pub struct Store {
     pub(crate) clock: Clock,
     pub(crate) scale: TickScale,
     pub(crate) tracks_heap: bool,
+    pub(crate) trace: Option<TraceScope>,
     pub(crate) c_heap: c_heap::Watch,
     forks: u64,
     pub(crate) paths: Mutex<Paths>,
@@ -45,7 +46,12 @@ impl Store {
                 if !WATCHES_FORKS.swap(true, Relaxed) {
                     after_fork(forked);
                 }
-                let shared = link::shared_words();
+                let (shared, trace) = link::meet_probe().unzip();
+                let trace = trace.flatten().filter(|_| {
+                    shared.is_some_and(|words| {
+                        Totals(words).header(Header::WantsTrace).load(Relaxed) != 0
+                    })
+                });
                 let uses_counter =
                     |words| Totals(words).header(Header::UsesCounterClock).load(Relaxed);
                 let clock =
@@ -56,6 +62,7 @@ impl Store {
                     shared.map_or_else(Memory::own, Memory::Shared),
                     clock,
                     calibration.scale(),
+                    trace,
                 )
             })
         })
@@ -64,11 +71,12 @@ impl Store {
     /// A store that only those who are given a place in it write to.
     pub fn apart() -> Arc<Self> {
         let global = Self::global();
-        heap::uncounted(|| Self::new(Memory::own(), global.clock, global.scale))
+        heap::uncounted(|| Self::new(Memory::own(), global.clock, global.scale, None))
     }
 
-    fn new(memory: Memory, clock: Clock, scale: TickScale) -> Arc<Self> {
+    fn new(memory: Memory, clock: Clock, scale: TickScale, trace: Option<TraceScope>) -> Arc<Self> {
         let store = Self {
+            trace,
             memory,
             clock,
             scale: scale.starting_at(clock.now()),

@@ -76,6 +76,10 @@ impl Calibration {
         best.1
     }
 
+    pub fn now(&self) -> u64 {
+        self.clock.now()
+    }
+
     pub fn elapsed_ns(&self) -> u64 {
         monotonic_ns() - self.ns
     }
@@ -126,6 +130,14 @@ impl TickScale {
     fn new(origin: u64, ticks: u64, nanoseconds: u64) -> Self {
         let ns_per_tick = (u128::from(nanoseconds) << 32) / u128::from(ticks.max(1));
         Self { origin, ns_per_tick: ns_per_tick as u64 }
+    }
+
+    pub fn parts(self) -> (u64, u64) {
+        (self.origin, self.ns_per_tick)
+    }
+
+    pub fn from_parts((origin, ns_per_tick): (u64, u64)) -> Self {
+        Self { origin, ns_per_tick }
     }
 
     pub fn starting_at(self, origin: u64) -> Self {

@@ -132,4 +132,20 @@ events! {
     Allocator { name: &'a str, requested_bytes: Option<u64>, in_use_bytes: u64, held_bytes: u64, failures: Option<u64> },
     /// Records that were lost before they reached the probe.
     Dropped { count: u64 },
+    /// These are sent only for a timeline. `name` is that of a [`Event::CallName`].
+    Scope[name: u32] { start: u64, end: u64 },
+    /// `work` is a kernel's site, or a number from [`Transfer::as_work`].
+/// `at` is the start of the call that issued it, or 0.
+    Ran[device: u32] { queue: u32, work: u32, at: u64, queued_ns: u64, start_ns: u64, end_ns: u64 },
+}
+
+impl Transfer {
+    /// It counts down from the top, where no site's id is.
+    pub fn as_work(self) -> u32 {
+        !(self as u32)
+    }
+
+    pub fn of_work(work: u32) -> Option<Self> {
+        Self::ALL.get(!work as usize).copied()
+    }
 }

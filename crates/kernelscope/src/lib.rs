@@ -78,7 +78,8 @@ pub use kernelscope_core::report::{
     AccessPattern, AllocatorStatistics, CallTreeNode, Consistency, DeviceMemory, DeviceSummary,
     ExecutionStatistics, Finding, FindingKind, FragmentationBasis, HostSummary,
     KernelCacheStatistics, MemoryUsageAnalysis, OperationStatistics, PoolStatistics,
-    ProcessSummary, ProfilerStats, ProgramStatistics, Report, RunSummary, VariantStatistics,
+    ProcessSummary, ProfilerStats, ProgramStatistics, RankSpread, Report, RunSummary,
+    VariantStatistics,
 };
 pub use parent::Parent;
 pub use pool::{HostBlock, HostMemory, Pool, PoolMemory, Pooled};

@@ -1,26 +1,36 @@
 //! A file for each command. Each returns the process's exit status.
 
 pub mod cache;
+pub mod check;
+pub mod completions;
 pub mod demo;
+pub mod diff;
 pub mod doctor;
+mod output;
 pub mod report;
 pub mod run;
+pub mod top;
 
 use std::fmt::Display;
 use std::io::{self, Write};
+
+use kernelscope_core::report::RunSummary;
+use kernelscope_core::text::Page;
+
+use output::Output;
 
 /// Tells the user something on stderr. If that is closed, there is nobody to tell.
 pub fn say(message: impl Display) {
     let _ = writeln!(io::stderr(), "kernelscope: {message}");
 }
 
-/// A reader that has seen enough, such as `head`, is no error.
 fn print(text: &str) -> anyhow::Result<()> {
-    let mut stdout = io::stdout();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            anyhow::bail!("cannot write to standard output: {error}")
-        }
-        _ => Ok(()),
-    }
+    Output::Standard.write(text.as_bytes())
+}
+
+/// What whoever acts on a verdict must know of a run.
+fn doubts_about(run: &RunSummary) -> Vec<String> {
+    let has_failed = run.signal.is_some() || run.exit_code.is_some_and(|code| code != 0);
+    let failure = has_failed.then_some("The program failed, or was killed.");
+    failure.into_iter().chain(Page::warnings(run).sentences()).map(String::from).collect()
 }

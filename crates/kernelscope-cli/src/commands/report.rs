@@ -1,28 +1,27 @@
 //! `kernelscope report`: shows saved profiles.
 
 use std::collections::{HashMap, HashSet};
-use std::fs::{self, File};
-use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use clap::ValueEnum;
-use kernelscope_core::profile::{ReadError, has_signature};
+use kernelscope_core::Report;
 use kernelscope_core::report::{ExecutionStatistics, prune_tree, sort_descending};
-use kernelscope_core::text::{Layout, printable};
-use kernelscope_core::{Merge, Profile, Report};
+use kernelscope_core::text::{Layout, Page, Section, printable};
 use wildmatch::WildMatch;
 
-use super::{print, say};
-use crate::formats::{self, Format};
+use super::{Output, say};
+use crate::formats::{self, Format, csv};
+use crate::profiles;
 
 /// Show saved profiles; several are merged
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Arguments {
+    /// Profiles, or folders of them
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// [default: json if the output's name ends in .json, else text]
+    /// [default: by the ending of the output's name, else text]
     #[arg(long, ignore_case = true)]
     format: Option<Format>,
     /// Write to this file instead of stdout
@@ -35,18 +34,22 @@ pub struct Arguments {
     /// Order the kernels by this, the largest first
     #[arg(long, value_name = "COLUMN", default_value = "total", ignore_case = true)]
     sort: Column,
-    /// List at most this many kernels [default: 10 in text, all in JSON]
+    /// List at most this many kernels [default: 10 in text and Markdown, else all]
     #[arg(long, value_name = "N")]
     top: Option<usize>,
     /// Show one kernel in detail; a part of its name is enough if no other has it
     #[arg(long, value_name = "NAME", conflicts_with = "filter")]
     kernel: Option<String>,
+    /// Which rows a CSV file has
+    #[arg(long, default_value = "kernels", ignore_case = true)]
+    table: csv::Rows,
 }
 
 const EXAMPLES: &str = "Examples:
   kernelscope report app.kscope --sort p99 --top 20
   kernelscope report app.kscope --kernel blur
-  kernelscope report rank*.kscope --format json -o merged.json";
+  kernelscope report app.kscope -o app.html
+  kernelscope report app.rank*.kscope -o merged.json";
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Column {
@@ -66,17 +69,13 @@ enum Column {
 }
 
 pub fn run(arguments: Arguments) -> Result<u8> {
-    let output = arguments.output.as_deref();
-    if let Some(path) = output
-        && path.is_file()
-        && File::open(path).is_ok_and(has_signature)
-    {
-        bail!(
-            "cannot write {}: it is a profile; choose another name for the report",
-            path.display()
-        );
+    let output = Output::checked(arguments.output.as_deref())?;
+    let format = arguments.format.unwrap_or_else(|| Format::for_file(arguments.output.as_deref()));
+    let profile = profiles::merged(&arguments.files, format == Format::Perfetto)?;
+    if format == Format::Perfetto {
+        return output.write_binary(|| formats::perfetto::render(profile)).map(|()| 0);
     }
-    let mut report = Report::new(merge(&arguments.files)?);
+    let mut report = Report::new(profile);
     if let Some(name) = &arguments.kernel {
         let name = find_kernel(&report, name)?;
         keep(&mut report, |candidate| candidate == name);
@@ -89,44 +88,28 @@ pub fn run(arguments: Arguments) -> Result<u8> {
     }
     sort(&mut report, arguments.sort);
 
-    let text = match arguments.format.unwrap_or_else(|| Format::for_file(output)) {
-        Format::Text => {
-            let layout = output
-                .map_or_else(|| formats::text::layout_of(&io::stdout()), |_| Layout::default());
-            let layout = Layout { rows: arguments.top.unwrap_or(layout.rows), ..layout };
-            formats::text::render(&report, layout, arguments.kernel.is_some())
-        }
-        Format::Json => {
-            arguments.top.inspect(|top| keep_first(&mut report, *top));
-            formats::json::render(&report)?
+    let rows = arguments.top.unwrap_or(Layout::default().rows);
+    let page = |sections: &[_]| {
+        if arguments.kernel.is_some() {
+            Page::in_detail(&report, rows)
+        } else {
+            Page::of(&report, sections, rows)
         }
     };
-    match output {
-        Some(path) => {
-            fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))?
-        }
-        None => print(&text)?,
-    }
-    Ok(0)
-}
-
-fn merge(files: &[PathBuf]) -> Result<Profile> {
-    let mut merged = Profile::default();
-    let mut seen = HashMap::<_, &Path>::new();
-    for path in files {
-        let profile = File::open(path).map_err(ReadError::Io).and_then(Profile::read);
-        let profile = profile.with_context(|| format!("cannot read {}", path.display()))?;
-        for run in &profile.runs {
-            if let Some(earlier) = seen.insert(run.identity(), path) {
-                let (earlier, path) = (earlier.display(), path.display());
-                bail!(
-                    "{earlier} and {path} hold the same run, which would count twice; pass one of them"
-                );
+    let text = match format {
+        Format::Text => page(&Section::ALL).text(output.layout()),
+        Format::Markdown => formats::markdown::render(&page(&formats::FINDINGS_FIRST)),
+        _ => {
+            arguments.top.inspect(|top| keep_first(&mut report, *top));
+            match format {
+                Format::Csv => csv::render(&report, arguments.table)?,
+                Format::Html => formats::html::render(&report)?,
+                _ => formats::json::render(&report)?,
             }
         }
-        merged.merge_from(&profile);
-    }
-    Ok(merged)
+    };
+    output.write(text.as_bytes())?;
+    Ok(0)
 }
 
 /// It is to be given names in lower case.

@@ -2,17 +2,21 @@
 
 use std::ffi::OsString;
 use std::io::{self, Write};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use bytesize::ByteSize;
 use kernelscope_cache::{RUN_VARIABLE, default_directory};
 use kernelscope_core::profile::Ending;
+use kernelscope_core::text::{Page, Section};
 use kernelscope_core::{Profile, Report, text};
 
 use super::say;
 use crate::formats;
-use crate::session::{Destination, Session, StartError};
+use crate::session::{Destination, Plan, Session, StartError, rank};
 
 pub const CANNOT_START: u8 = 125;
 
@@ -31,6 +35,23 @@ pub struct Arguments {
     /// Keep the OpenCL programs that it builds, and load them instead the next time
     #[arg(long)]
     cache: bool,
+    /// Keep a timeline too, for `report --format perfetto`
+    #[arg(long)]
+    trace: bool,
+    /// The most that the timeline may take, in the profile and when exported; implies --trace
+    /// [default: 100MB]
+    #[arg(long, value_name = "SIZE", value_parser = parse_limit)]
+    trace_limit: Option<u64>,
+    /// Begin recording this long after the start, such as 30s or 5min
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    delay: Option<Duration>,
+    /// Stop recording after this long; the program goes on
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    duration: Option<Duration>,
+    /// Serve Prometheus metrics at /metrics: PORT for loopback, or ADDRESS:PORT. Each rank of a host
+    /// adds its number to the port
+    #[arg(long, value_name = "ADDR", value_parser = parse_address)]
+    metrics_listen: Option<SocketAddr>,
     /// A label to keep in the profile; may be repeated
     #[arg(long = "tag", value_name = "KEY=VALUE", value_parser = parse_tag)]
     tags: Vec<(String, String)>,
@@ -41,12 +62,55 @@ pub struct Arguments {
 
 const EXAMPLES: &str = "Examples:
   kernelscope run -- ./app --size 4096
-  kernelscope run -o before.kscope --tag commit=4f2a -- python3 train.py";
+  kernelscope run -o before.kscope --tag commit=4f2a -- python3 train.py
+  kernelscope run --trace --delay 1min --duration 5s -- ./app
+  mpirun -n 4 kernelscope run -o app.kscope -- ./app";
+
+const TRACE_BYTES: u64 = 100_000_000;
 
 fn parse_tag(text: &str) -> Result<(String, String), &'static str> {
     let pair = text.split_once('=').filter(|(key, _)| !key.is_empty());
     pair.map(|(key, value)| (key.into(), value.into()))
         .ok_or("write it as KEY=VALUE, such as commit=4f2a")
+}
+
+fn parse_limit(text: &str) -> Result<u64, &'static str> {
+    let bytes = text.parse().ok().map(|size: ByteSize| size.0);
+    bytes
+        .filter(|bytes| (1_000_000..=500_000_000).contains(bytes))
+        .ok_or("give a size from 1MB to 500MB")
+}
+
+/// A plain number is seconds.
+fn parse_time(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    seconds
+        .or_else(|| humantime::parse_duration(text).ok())
+        .ok_or("write it like 500ms, 30s or 5min")
+}
+
+fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
+    let on_loopback = text
+        .trim_start_matches(':')
+        .parse::<u16>()
+        .ok()
+        .map(|port| (Ipv4Addr::LOCALHOST, port).into());
+    on_loopback
+        .or_else(|| text.to_socket_addrs().ok()?.next())
+        .ok_or("write it like 9400, or 0.0.0.0:9400 to serve other hosts")
+}
+
+fn listen(mut address: SocketAddr) -> Result<TcpListener> {
+    if let (port @ 1.., Some(rank)) = (address.port(), rank::on_this_host()) {
+        let own = u16::try_from(u64::from(port) + u64::from(rank)).ok();
+        address.set_port(own.with_context(|| {
+            format!("port {port} leaves none for rank {rank}; choose a lower one")
+        })?);
+    }
+    let listener = TcpListener::bind(address)
+        .with_context(|| format!("choose another --metrics-listen: cannot listen on {address}"))?;
+    say(format_args!("serving metrics at http://{}/metrics", listener.local_addr()?));
+    Ok(listener)
 }
 
 pub fn run(arguments: Arguments) -> Result<u8> {
@@ -63,6 +127,13 @@ pub fn run(arguments: Arguments) -> Result<u8> {
     session.run.command =
         arguments.command.iter().map(|word| word.to_string_lossy().into()).collect();
     session.run.tags = arguments.tags.into_iter().collect();
+    let trace_bytes = arguments.trace_limit.or(arguments.trace.then_some(TRACE_BYTES));
+    session.plan = Plan {
+        delay: arguments.delay.unwrap_or_default(),
+        duration: arguments.duration,
+        trace_bytes,
+    };
+    session.metrics = arguments.metrics_listen.map(listen).transpose()?;
     let destination = match arguments.output {
         Some(pattern) => Destination::chosen(&pattern, &session.run)?,
         None => Destination::named_after(Path::new(program.get_program()), &session.run)?,
@@ -94,8 +165,13 @@ pub fn profile(session: Session, program: Command, mut destination: Destination)
     };
     let saved = save(&profile, &mut destination);
     let ending = profile.runs[0].ending;
-    let summary = text::summary(&Report::new(profile), formats::text::layout_of(&io::stderr()));
-    let _ = write!(io::stderr(), "\n{summary}\n{saved}");
+    // The ranks of a job share a terminal, so only the first prints its figures.
+    let sections: &[_] =
+        if profile.runs[0].rank > Some(0) { &[Section::Warnings] } else { &Section::ALL };
+    let layout = formats::text::layout_of(&io::stderr());
+    let summary = Page::of(&Report::new(profile), sections, layout.rows).text(layout);
+    let text = if summary.is_empty() { saved } else { format!("\n{summary}\n{saved}") };
+    let _ = io::stderr().write_all(text.as_bytes());
     Ok(match ending {
         Some(Ending::Exit(code)) => code as u8,
         Some(Ending::Signal(signal)) => 128 + signal as u8,
@@ -118,6 +194,10 @@ fn save(profile: &Profile, destination: &mut Destination) -> String {
         let path = text::printable(&path.to_string_lossy());
         let word = shlex::try_quote(&path).unwrap_or_default();
         message += &format!("Saved. To see it again: kernelscope report {word}\n");
+        if !profile.traces.is_empty() {
+            message +=
+                &format!("For ui.perfetto.dev: kernelscope report {word} -o timeline.pftrace\n");
+        }
     }
     message
 }

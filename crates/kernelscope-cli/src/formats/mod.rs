@@ -1,21 +1,69 @@
 //! A file for each output format.
 
+pub mod csv;
+pub mod html;
 pub mod json;
+pub mod markdown;
+pub mod perfetto;
+pub mod prometheus;
 pub mod text;
 
 use std::path::Path;
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+use kernelscope_core::text::{Layout, Page, Section};
+use serde::Serialize;
+
+/// For what is read from the top.
+pub const FINDINGS_FIRST: [Section; 10] = {
+    use Section::*;
+    [Title, Warnings, Findings, Time, Kernels, Transfers, Memory, Builds, Scopes, Calls]
+};
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {
     Text,
     Json,
+    Csv,
+    #[value(alias = "md")]
+    Markdown,
+    Html,
+    Perfetto,
 }
 
 impl Format {
     pub fn for_file(path: Option<&Path>) -> Self {
-        match path.and_then(Path::extension) {
-            Some(extension) if extension.eq_ignore_ascii_case("json") => Self::Json,
+        let ending = path.and_then(Path::extension).unwrap_or_default().to_ascii_lowercase();
+        match ending.to_str() {
+            Some("json") => Self::Json,
+            Some("csv") => Self::Csv,
+            Some("md") => Self::Markdown,
+            Some("html" | "htm") => Self::Html,
+            Some("pftrace" | "perfetto-trace") => Self::Perfetto,
             _ => Self::Text,
+        }
+    }
+}
+
+/// The formats of `diff` and `check`.
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum VerdictFormat {
+    Text,
+    Json,
+    #[value(alias = "md")]
+    Markdown,
+}
+
+impl VerdictFormat {
+    pub fn render(
+        self,
+        verdicts: &impl Serialize,
+        page: &Page,
+        layout: Layout,
+    ) -> serde_json::Result<String> {
+        match self {
+            Self::Text => Ok(page.text(layout)),
+            Self::Json => json::render(verdicts),
+            Self::Markdown => Ok(markdown::render(page)),
         }
     }
 }

@@ -1,11 +1,10 @@
-//! The report as text, fitted to where it goes.
+//! Fitting text to where it goes.
 
 use std::env;
 use std::io::IsTerminal;
 use std::os::fd::AsFd;
 
-use kernelscope_core::Report;
-use kernelscope_core::text::{Layout, kernel_detail, summary};
+use kernelscope_core::text::Layout;
 
 pub fn layout_of(stream: &(impl IsTerminal + AsFd)) -> Layout {
     let columns = env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
@@ -18,8 +17,4 @@ pub fn layout_of(stream: &(impl IsTerminal + AsFd)) -> Layout {
         colour: stream.is_terminal() && !no_colour && !is_dumb,
         ..default
     }
-}
-
-pub fn render(report: &Report, layout: Layout, in_detail: bool) -> String {
-    if in_detail { kernel_detail(report, layout) } else { summary(report, layout) }
 }

@@ -5,6 +5,7 @@
 #![allow(unsafe_code)]
 
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::Command;
 use std::sync::OnceLock;
 use std::{io, mem, ptr};
@@ -63,7 +64,7 @@ pub struct Child {
 }
 
 /// Call it before starting any thread, so that all of them block the same signals.
-pub fn spawn(program: &mut Command) -> io::Result<Child> {
+pub fn spawn(program: &mut Command, session: &Path) -> io::Result<Child> {
     let inherited = INHERITED.get().ok_or(io::ErrorKind::Unsupported)?;
     // SAFETY: the set is ours and is initialised before use, and between fork and exec the
     // closure makes only async-signal-safe calls.
@@ -85,7 +86,7 @@ pub fn spawn(program: &mut Command) -> io::Result<Child> {
         watched
     };
     // First, so that it is there for any signal that the program gets.
-    let witness = Witness::start().ok();
+    let witness = Witness::start(session).ok();
     Ok(Child { pid: Pid::from_child(&program.spawn()?), watched, witness })
 }
 

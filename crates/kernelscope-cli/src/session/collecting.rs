@@ -1,15 +1,19 @@
 //! The collector's loop: it moves events from each process's shared memory into the totals.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Acquire};
 use std::sync::mpsc::SyncSender;
 use std::time::{Duration, Instant};
 
 use kernelscope_core::profile::Run;
+use kernelscope_core::text::units::{bytes, counted, duration};
 use kernelscope_core::{Collector, ProcessId, Profile};
 use kernelscope_wire::Calibration;
 use kernelscope_wire::transport::{Arrival, Listener, Receiver, SharedTotals};
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
+
+use super::live::Live;
 
 /// Busy processes ring the bell; quiet ones are looked at this often.
 const LONGEST_SLEEP: Duration = Duration::from_millis(100);
@@ -18,11 +22,24 @@ const BETWEEN_IDLE_SNAPSHOTS: Duration = Duration::from_secs(30);
 /// The gap is at least this many times what a snapshot takes, as none is collected meanwhile.
 const GAP_PER_SNAPSHOT_COST: u32 = 50;
 
+/// What part of a run is recorded, and in what detail.
+#[derive(Clone, Copy, Default)]
+pub struct Plan {
+    pub delay: Duration,
+    pub duration: Option<Duration>,
+    pub trace_bytes: Option<u64>,
+}
+
 pub struct Collecting {
     collector: Collector,
     listener: Listener,
     calibration: Calibration,
     processes: Vec<Process>,
+    plan: Plan,
+    /// When the window opened: into the run, and by the host's clock.
+    opened: Option<(u64, u64)>,
+    /// Into the run.
+    closed_ns: Option<u64>,
 }
 
 struct Process {
@@ -39,18 +56,32 @@ impl Process {
 }
 
 impl Collecting {
-    pub fn new(run: Run, listener: Listener, calibration: Calibration) -> Self {
-        Self { collector: Collector::new(run), listener, calibration, processes: Vec::new() }
+    pub fn new(run: Run, plan: Plan, listener: Listener, calibration: Calibration) -> Self {
+        Self {
+            collector: Collector::new(run),
+            listener,
+            calibration,
+            processes: Vec::new(),
+            plan,
+            opened: None,
+            closed_ns: None,
+        }
     }
 
     /// Collects until the run `is_over`, and returns the whole profile.
-    pub fn until(mut self, is_over: &AtomicBool, snapshots: SyncSender<Profile>) -> Profile {
+    pub fn until(
+        mut self,
+        is_over: &AtomicBool,
+        live: &Live,
+        snapshots: SyncSender<Arc<Profile>>,
+    ) -> Profile {
         let bell = self.listener.bell();
         let (mut last_snapshot, mut last_roll_call) = (Instant::now(), Instant::now());
         // The first comes soon: until then, the file may be an earlier run's.
         let (mut gap, mut has_news) = (LONGEST_SLEEP, true);
         loop {
             let rings = bell.rings();
+            let until_next_step = self.follow_plan();
             if is_over.load(Acquire) {
                 return self.finish();
             }
@@ -58,22 +89,69 @@ impl Collecting {
             if calls_roll {
                 last_roll_call = Instant::now();
             }
-            has_news |= self.drain(calls_roll);
+            has_news |= self.drain(calls_roll) | live.was_asked_for();
             if last_snapshot.elapsed()
                 >= if has_news { gap } else { gap.max(BETWEEN_IDLE_SNAPSHOTS) }
             {
                 last_snapshot = Instant::now();
-                let snapshot = self.snapshot(self.calibration.elapsed_ns());
+                let snapshot = Arc::new(self.snapshot(self.now_ns()));
+                live.set(Arc::clone(&snapshot));
                 has_news = snapshots.try_send(snapshot).is_err();
                 gap = BETWEEN_SNAPSHOTS.max(last_snapshot.elapsed() * GAP_PER_SNAPSHOT_COST);
             }
-            bell.wait(rings, LONGEST_SLEEP);
+            bell.wait(rings, LONGEST_SLEEP.min(until_next_step));
         }
+    }
+
+    /// Opens or closes the window if it is time. Returns how long it is until then.
+    fn follow_plan(&mut self) -> Duration {
+        let due = match (self.opened, self.plan.duration.filter(|_| self.closed_ns.is_none())) {
+            (None, _) => self.plan.delay,
+            (Some((opened_ns, _)), Some(duration)) => {
+                Duration::from_nanos(opened_ns).saturating_add(duration)
+            }
+            (Some(_), None) => return Duration::MAX,
+        };
+        let left = due.saturating_sub(Duration::from_nanos(self.calibration.elapsed_ns()));
+        match self.opened {
+            _ if !left.is_zero() => {}
+            None => self.open_window(),
+            Some(_) => {
+                self.catch_up();
+                self.collector.close_window();
+                self.closed_ns = Some(self.calibration.elapsed_ns());
+            }
+        }
+        left
+    }
+
+    fn open_window(&mut self) {
+        if self.plan.delay.is_zero() {
+            self.opened = Some((0, self.calibration.scale().parts().0));
+        } else {
+            self.catch_up();
+            let (opened_ns, _) =
+                *self.opened.insert((self.calibration.elapsed_ns(), self.calibration.now()));
+            self.collector.open_window(opened_ns);
+        }
+        self.plan.trace_bytes.inspect(|limit| self.collector.start_trace(*limit));
+    }
+
+    fn catch_up(&mut self) {
+        self.drain(true);
+        self.processes.iter().for_each(|process| process.read_totals(&mut self.collector));
+    }
+
+    /// Into the window.
+    fn now_ns(&self) -> u64 {
+        self.closed_ns.unwrap_or_else(|| self.calibration.elapsed_ns())
+            - self.opened.map_or(0, |(ns, _)| ns)
     }
 
     /// Returns whether there may be anything new.
     fn drain(&mut self, calls_roll: bool) -> bool {
-        let Self { collector, processes, calibration, listener } = self;
+        let now_ns = self.now_ns();
+        let Self { collector, processes, calibration, listener, opened, .. } = self;
         // Asked first, so that nothing can have been sent after the last look.
         let gone: Vec<_> =
             processes.iter().map(|process| calls_roll && has_ended(process.pid)).collect();
@@ -91,7 +169,8 @@ impl Collecting {
                 (Arrival::Totals(_), None) => {}
             }
         }
-        collector.set_scale(calibration.scale());
+        let scale = calibration.scale();
+        collector.set_scale(opened.map_or(scale, |(_, ticks)| scale.starting_at(ticks)));
         let mut found = false;
         let mut gone = gone.into_iter();
         processes.retain_mut(|process| {
@@ -101,7 +180,7 @@ impl Collecting {
             let is_gone = gone.next() == Some(true);
             if is_gone {
                 process.read_totals(collector);
-                collector.end_process(process.id, calibration.elapsed_ns());
+                collector.end_process(process.id, now_ns);
             }
             !is_gone
         });
@@ -110,17 +189,38 @@ impl Collecting {
 
     fn snapshot(&mut self, now_ns: u64) -> Profile {
         self.processes.iter().for_each(|process| process.read_totals(&mut self.collector));
-        self.collector.snapshot(now_ns)
+        let mut profile = self.collector.snapshot(now_ns);
+        let Some((opened_ns, _)) = self.opened else {
+            let delay = duration(self.plan.delay.as_secs_f64() * 1e3);
+            let runs =
+                profile.runs.into_iter().map(|run| Run { processes: Vec::new(), ..run }).collect();
+            profile.notices.insert(format!(
+                "Nothing was recorded, because the delay of {delay} had not passed."
+            ));
+            return Profile { runs, notices: profile.notices, ..Profile::default() };
+        };
+        if opened_ns > 0 || self.closed_ns.is_some() {
+            let [from, to] = [opened_ns, opened_ns + now_ns].map(|ns| duration(ns as f64 / 1e6));
+            profile
+                .notices
+                .insert(format!("Only the part from {from} to {to} of the run was recorded."));
+        }
+        profile
     }
 
     fn finish(mut self) -> Profile {
-        let duration_ns = self.calibration.elapsed_ns();
+        let duration_ns = self.now_ns();
         // The first takes in the last arrivals, for the second to ask after.
         self.drain(false);
         self.drain(true);
         let mut profile = self.snapshot(duration_ns);
         let unattached = self.listener.bell().unattached();
         profile.runs[0].processes_missed = self.processes.len() as u64 + u64::from(unattached);
+        profile.traces.extend(self.collector.take_trace());
+        if let Some(full) = profile.traces.iter().find(|trace| trace.left_out > 0) {
+            let (limit, what) = (bytes(full.limit_bytes), counted(full.left_out, "later entry"));
+            profile.notices.insert(format!("The timeline reached its limit of {limit}, and left out {what}. The statistics cover them. See --trace-limit and --delay."));
+        }
         profile
     }
 }

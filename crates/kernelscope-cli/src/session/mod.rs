@@ -8,12 +8,15 @@ mod collecting;
 mod destination;
 mod explanation;
 mod injection;
+pub mod live;
+pub mod rank;
 mod witness;
 
+use std::net::TcpListener;
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering::Release};
-use std::sync::mpsc;
-use std::{env, io, thread};
+use std::sync::{Arc, mpsc};
+use std::{io, thread};
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
@@ -23,13 +26,17 @@ use kernelscope_wire::transport::Listener;
 use kernelscope_wire::{Calibration, Clock};
 
 use collecting::Collecting;
+pub use collecting::Plan;
 pub use destination::Destination;
 use injection::Injection;
+use live::Live;
 pub use witness::Witness;
 
 pub struct Session {
     /// What is known of the run beforehand.
     pub run: Run,
+    pub plan: Plan,
+    pub metrics: Option<TcpListener>,
     injection: Injection,
     listener: Listener,
     clock: Clock,
@@ -47,28 +54,39 @@ impl Session {
             format!("cannot listen in {directory}; mount /proc, or set TMPDIR to a local folder")
         })?;
         let host = rustix::system::uname().nodename().to_string_lossy().into();
-        let run = Run { host, rank: rank(), started_at: Timestamp::now(), ..Run::default() };
-        Ok(Self { run, injection, listener, clock })
+        let run =
+            Run { host, rank: rank::global(), started_at: Timestamp::now(), ..Run::default() };
+        Ok(Self { run, plan: Plan::default(), metrics: None, injection, listener, clock })
     }
 
     /// Runs `program` to its end. `save` gets the profile so far, from time to time.
     pub fn profile(
         self,
         mut program: Command,
-        save: impl FnMut(Profile) + Send,
+        save: impl FnMut(Arc<Profile>) + Send,
     ) -> Result<Profile, StartError> {
-        let notices = self.injection.apply(&mut program);
+        let mut notices = self.injection.apply(&mut program);
         let run = Run { started_at: Timestamp::now(), ..self.run };
-        let calibration = Calibration::start(self.clock);
-        let child = child::spawn(&mut program).map_err(StartError)?;
-
         let bell = self.listener.bell();
-        let collecting = Collecting::new(run, self.listener, calibration);
+        self.plan.trace_bytes.inspect(|_| bell.ask_for_trace());
+        let calibration = Calibration::start(self.clock);
+        let child = child::spawn(&mut program, self.injection.directory()).map_err(StartError)?;
+
+        let live = Arc::new(Live::default());
+        // `top` says so itself if it finds nothing to watch.
+        let _ = Arc::clone(&live).serve_top(self.injection.directory());
+        if let Some(Err(error)) =
+            self.metrics.map(|listener| Arc::clone(&live).serve_metrics(listener))
+        {
+            notices.push(format!("The metrics could not be served: {error}."));
+        }
+
+        let collecting = Collecting::new(run, self.plan, self.listener, calibration);
         let has_ended = AtomicBool::new(false);
         let (snapshots, to_save) = mpsc::sync_channel(1);
         let mut profile = thread::scope(|scope| {
             scope.spawn(|| to_save.into_iter().for_each(save));
-            let collector = scope.spawn(|| collecting.until(&has_ended, snapshots));
+            let collector = scope.spawn(|| collecting.until(&has_ended, &live, snapshots));
             let ending = child.wait();
             has_ended.store(true, Release);
             bell.ring();
@@ -81,16 +99,4 @@ impl Session {
         profile.notices.extend(notices);
         Ok(profile)
     }
-}
-
-/// The rank that a cluster's launcher gave this process, if it started more than one.
-fn rank() -> Option<u32> {
-    let number = |name| env::var(name).ok()?.parse::<u32>().ok();
-    let launchers = [
-        ("RANK", "WORLD_SIZE"),
-        ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
-        ("PMI_RANK", "PMI_SIZE"),
-        ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
-    ];
-    launchers.into_iter().find_map(|(rank, size)| number(rank).filter(|_| number(size) > Some(1)))
 }

@@ -9,8 +9,11 @@ use std::io::{self, Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Duration;
+
+use kernelscope_wire::transport::SESSION_VARIABLE;
 
 /// A service manager signals the processes one after another.
 const GRACE: libc::timespec = libc::timespec { tv_sec: 0, tv_nsec: 10_000_000 };
@@ -19,12 +22,14 @@ pub struct Witness(UnixStream);
 
 impl Witness {
     /// It inherits the blocked signals, and ends when this is dropped.
-    pub fn start() -> io::Result<Self> {
+    pub fn start(session: &Path) -> io::Result<Self> {
         let (ours, theirs) = UnixStream::pair()?;
         ours.set_read_timeout(Some(Duration::from_secs(1)))?;
         let mut witness = Command::new("/proc/self/exe");
         // Under another name, or `pkill kernelscope` would look like a signal to the group.
         witness.arg0("signal-witness").arg("witness").stderr(Stdio::null());
+        // `top` finds runs by this, and a program may overwrite its own environment.
+        witness.env(SESSION_VARIABLE, session);
         witness.stdin(OwnedFd::from(theirs.try_clone()?)).stdout(OwnedFd::from(theirs)).spawn()?;
         Ok(Self(ours))
     }

@@ -62,7 +62,14 @@ static void known(void) {
 static void pools(void) {
     CUdeviceptr pooled, mapped = 0x9000000000;
     OK(cuMemAllocAsync(&pooled, 8 * MIB, stream));
-    for (int i = 0; i < 3; i++) OK(cuMemMap(mapped + i * MIB, MIB, 0, 0, 0));
+    CUmemGenericAllocationHandle handle, a_peers = 12345;
+    for (int i = 0; i < 3; i++) {
+        OK(cuMemCreate(&handle, MIB, &(CUmemAllocationProp){.location.type = CU_MEM_LOCATION_TYPE_DEVICE}, 0));
+        OK(cuMemMap(mapped + i * MIB, MIB, 0, handle, 0));
+    }
+    /* Neither adds to this process's memory. */
+    OK(cuMemMap(mapped + 8 * MIB, MIB, 0, handle, 0));
+    OK(cuMemMap(mapped + 9 * MIB, MIB, 0, a_peers, 0));
     OK(launch(add, 64, pooled, mapped));
     OK(cuMemUnmap(mapped, 2 * MIB));
     OK(cuDevicePrimaryCtxReset(0));

@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 #if CUPTI_API_VERSION >= 130000
@@ -25,7 +26,6 @@ static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static CUpti_CallbackFunc subscriber;
 static CUpti_BuffersCallbackRequestFunc request;
 static CUpti_BuffersCallbackCompleteFunc complete;
-static CUpti_TimestampCallbackFunc clock_ns;
 static char callbacks[CUPTI_CB_DOMAIN_SIZE][IDS], kinds[128], has_incomplete;
 static __thread CUptiResult last_error;
 static _Atomic uint32_t correlations;
@@ -88,7 +88,6 @@ CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc ask,
     return CUPTI_SUCCESS;
 }
 
-CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc now) { return clock_ns = now, CUPTI_SUCCESS; }
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) { return kinds[kind] = 1, CUPTI_SUCCESS; }
 CUptiResult cuptiGetDeviceId(CUcontext context, uint32_t *device) { return *device = 0, CUPTI_SUCCESS; }
 
@@ -123,7 +122,13 @@ static void emit(const void *record, size_t bytes) {
 }
 #define EMIT(type, ...) emit(&(type){__VA_ARGS__}, sizeof(type))
 
-static uint64_t now(void) { return clock_ns ? clock_ns() : 0; }
+static uint64_t now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_REALTIME, &time);
+    return time.tv_sec * 1000000000ull + time.tv_nsec;
+}
+
+CUptiResult cuptiGetTimestamp(uint64_t *time) { return *time = now(), CUPTI_SUCCESS; }
 
 /* Returns the start of a command of this length that is ready at `ready_ns`. */
 static uint64_t occupy(uint64_t ready_ns, uint64_t ns) {
@@ -264,7 +269,11 @@ CUresult cuMemAllocAsync(CUdeviceptr *address, size_t bytes, CUstream stream) {
 }
 
 CUresult cuMemMap(CUdeviceptr address, size_t bytes, size_t offset, CUmemGenericAllocationHandle handle, unsigned long long flags) {
-    CALL(cuMemMap, NULL, , address, bytes);
+    CALL(cuMemMap, NULL, , address, bytes, offset, handle);
+}
+
+CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t bytes, const CUmemAllocationProp *where, unsigned long long flags) {
+    CALL(cuMemCreate, NULL, *handle = about.correlationId, handle, bytes, where);
 }
 
 CUresult cuMemcpyHtoD_v2(CUdeviceptr to, const void *from, size_t bytes) { CALL(cuMemcpyHtoD_v2, NULL, COPY(HTOD), to, from, bytes); }

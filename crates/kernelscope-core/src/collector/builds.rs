@@ -64,6 +64,10 @@ impl Builds {
         Some(())
     }
 
+    pub fn forget(&mut self) {
+        (self.programs, self.caches, self.compilations) = Default::default();
+    }
+
     pub fn release(&mut self, program: u64) {
         if self.programs.contains_key(&program) {
             self.released.insert(program);

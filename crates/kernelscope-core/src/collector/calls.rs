@@ -110,8 +110,11 @@ impl Calls {
             if self.latest.take_if(|(owner, _)| *owner == thread).is_none() {
                 self.open.remove(&thread);
             }
-            let start_ns = shared.scale.instant_ns(start);
-            shared.host.add(named.role, start_ns, start_ns.saturating_add(duration_ns));
+            shared.host.add(
+                named.role,
+                shared.scale.instant_ns(start),
+                shared.scale.instant_ns(end),
+            );
         }
         Some(())
     }
@@ -126,6 +129,14 @@ impl Calls {
         let allocations = &mut defined(&mut self.names, name)?.totals.device_allocations;
         allocations.merge_from(&Allocations { count: 1, bytes });
         Some(())
+    }
+
+    pub fn forget(&mut self) {
+        self.names.iter_mut().flatten().for_each(|named| named.totals = ScopeTotals::default());
+    }
+
+    pub fn name_of(&self, call: u32) -> Option<String> {
+        Some(self.names.get(call as usize)?.as_ref()?.name.clone())
     }
 
     pub fn scope_of(&self, call: u32) -> Option<String> {

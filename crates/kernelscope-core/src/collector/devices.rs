@@ -2,7 +2,7 @@
 
 use super::intervals::IntervalUnion;
 use crate::Merge;
-use crate::profile::{Device, DeviceKey, DeviceTotals, Profile, Run, Sum};
+use crate::profile::{Device, DeviceKey, DeviceTotals, KernelTotals, Profile, Run, Sum};
 
 const MAX_DEVICES: usize = 1024;
 /// No clock has run for as short a time as this when a command starts.
@@ -99,6 +99,25 @@ impl Devices {
         index: DeviceIndex,
     ) -> &'a mut DeviceTotals {
         profile.devices.entry(self.devices[index.0].key.clone()).or_default()
+    }
+
+    pub fn kernel_in<'a>(
+        &self,
+        profile: &'a mut Profile,
+        index: DeviceIndex,
+        name: &str,
+    ) -> Option<&'a mut KernelTotals> {
+        profile.devices.get_mut(&self.devices[index.0].key)?.kernels.get_mut(name)
+    }
+
+    pub fn name_of(&self, index: DeviceIndex) -> &str {
+        &self.devices[index.0].key.device.name
+    }
+
+    pub fn forget(&mut self) {
+        for activity in &mut self.devices {
+            (activity.busy, activity.has_invalid_timestamps) = Default::default();
+        }
     }
 
     /// Completes the devices of a profile that already holds every process's totals.

@@ -13,6 +13,7 @@ mod memory;
 mod process;
 mod samples;
 mod site;
+mod tracer;
 
 use std::collections::BTreeMap;
 
@@ -21,13 +22,15 @@ use kernelscope_wire::totals::Totals;
 use kernelscope_wire::{Event, TickScale};
 
 use crate::Merge;
+use crate::profile::trace::Trace;
 use crate::profile::{MAX_NAMES, Profile, Run};
 use calls::HostTime;
 use devices::Devices;
 use process::ProcessTotals;
+use tracer::Tracer;
 
 /// The most processes that a run lists by pid. All of them are counted.
-const MAX_LISTED_PROCESSES: usize = 4096;
+pub const MAX_LISTED_PROCESSES: usize = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ProcessId(usize);
@@ -43,11 +46,21 @@ pub struct Collector {
 
 /// What the processes of a run have in common.
 struct Shared {
+    mode: Mode,
+    tracer: Option<Tracer>,
     scale: TickScale,
     devices: Devices,
     host: HostTime,
     kernel_names: Limited<String>,
     programs: Limited<u64>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    Counting,
+    Tracing,
+    /// The window that is recorded has ended.
+    Closed,
 }
 
 /// Admits up to [`MAX_NAMES`] distinct keys.
@@ -72,6 +85,8 @@ impl<K: std::hash::Hash + Eq> Limited<K> {
 impl Collector {
     pub fn new(run: Run) -> Self {
         let shared = Shared {
+            mode: Mode::Counting,
+            tracer: None,
             scale: TickScale::NANOSECONDS,
             devices: Devices::new(&run),
             host: HostTime::default(),
@@ -90,6 +105,39 @@ impl Collector {
     /// Sets how the host times of later events are read. At first they are nanoseconds.
     pub fn set_scale(&mut self, scale: TickScale) {
         self.shared.scale = scale;
+    }
+
+    /// Keeps a timeline of up to `limit_bytes` from now on.
+    pub fn start_trace(&mut self, limit_bytes: u64) {
+        (self.shared.mode, self.shared.tracer) = (Mode::Tracing, Some(Tracer::new(limit_bytes)));
+    }
+
+    pub fn take_trace(&mut self) -> Option<Trace> {
+        let Run { host, rank, started_at, .. } = self.run.clone();
+        Some(Trace {
+            host,
+            rank,
+            started_at,
+            scale: self.shared.scale.parts(),
+            ..self.shared.tracer.take()?.trace
+        })
+    }
+
+    /// Forgets all that happened in the first `delay_ns`. The scale must count from then too.
+    pub fn open_window(&mut self, delay_ns: u64) {
+        self.run.started_at = self.run.time_at(delay_ns);
+        self.run.processes.clear();
+        self.run.process_count = self.processes.iter().flatten().count() as u64;
+        self.ended =
+            Profile { notices: std::mem::take(&mut self.ended.notices), ..Profile::default() };
+        self.shared.host = HostTime::default();
+        self.shared.devices.forget();
+        self.processes.iter_mut().flatten().for_each(ProcessTotals::open_window);
+    }
+
+    /// From now on only the ends of earlier commands count.
+    pub fn close_window(&mut self) {
+        self.shared.mode = Mode::Closed;
     }
 
     pub fn start_process(&mut self, pid: u32) -> ProcessId {
@@ -132,7 +180,10 @@ impl Collector {
             recorded.merge_from(&crate::recorded::read(totals, &self.run));
             self.recorded_tags.extend(totals.tags());
         }
-        if let Some(totals) = &mut self.processes[process.0] {
+        if let Some(totals) =
+            self.processes[process.0].as_mut().filter(|_| self.shared.mode != Mode::Closed)
+        {
+            recorded.subtract(&totals.recorded_before);
             totals.recorded = recorded;
         }
     }

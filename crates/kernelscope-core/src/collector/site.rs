@@ -19,6 +19,8 @@ pub struct Site {
     sampled: Occurrences,
     failed: u64,
     untimed: u64,
+    /// Launched before the window opened, and still running.
+    from_before: u64,
     /// Kept out of `steady`, because it often holds a compile.
     first: Option<Execution>,
     steady: Distribution,
@@ -70,6 +72,7 @@ impl Site {
             sampled: Occurrences::NONE,
             failed: 0,
             untimed: 0,
+            from_before: 0,
             first: None,
             steady: Distribution::default(),
             queue_wait: Distribution::default(),
@@ -110,7 +113,26 @@ impl Site {
         self.refused.note(at_ns);
     }
 
+    /// Those that were accepted and have not ended.
+    pub fn unfinished(&self) -> u64 {
+        let first = self.first.and_then(|first| first.duration_ns).map_or(0, |_| 1);
+        self.accepted.count.saturating_sub(first + self.steady.count() + self.untimed + self.failed)
+    }
+
+    pub fn forget(&mut self) {
+        let fresh = Self::new(self.device, self.clock.is_some(), self.kernel, self.key.clone());
+        *self = Self { from_before: self.unfinished(), ..fresh };
+    }
+
+    #[inline]
+    pub fn ends_one_from_before(&mut self) -> bool {
+        self.from_before.checked_sub(1).map(|left| self.from_before = left).is_some()
+    }
+
     pub fn fail(&mut self) {
+        if self.ends_one_from_before() {
+            return;
+        }
         self.failed += 1;
         self.clock.iter_mut().for_each(|clock| clock.end(0));
     }
@@ -142,13 +164,12 @@ impl Site {
     pub fn totals(&self, run: &Run, memory_is_known: bool) -> KernelTotals {
         let warm_ups = self.first.and_then(|first| first.duration_ns).into_iter().collect();
         let variant = VariantTotals { warm_ups, steady: self.steady.clone() };
-        let ended = variant.warm_ups.count() + self.steady.count() + self.untimed + self.failed;
         let accepted = self.accepted.window(run);
         let mut launched = self.refused.window(run);
         crate::Merge::merge_from(&mut launched, &accepted);
         KernelTotals {
             failed: self.failed + self.refused.count,
-            unfinished: self.accepted.count.saturating_sub(ended),
+            unfinished: self.unfinished(),
             untimed: self.untimed,
             launched,
             first: self.first.zip(accepted).map(|(first, accepted)| FirstExecution {

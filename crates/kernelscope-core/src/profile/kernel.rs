@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::BufferUse;
+use super::{BufferUse, Ranks};
 use crate::merge::merge_fields;
 use crate::{Distribution, Merge};
 
@@ -31,9 +31,10 @@ pub struct KernelTotals {
     /// Sampled milliseconds of CPU time, by the number of their [`kernelscope_wire::Code`].
     pub samples: BTreeMap<u32, u64>,
     pub variants: Variants,
+    pub ranks: Option<Ranks>,
 }
 
-merge_fields!(KernelTotals: failed, unfinished, untimed, launched, first, queue_wait, memory, process_memory, memory_sampled, memory_basis, buffers, samples, variants);
+merge_fields!(KernelTotals: failed, unfinished, untimed, launched, first, queue_wait, memory, process_memory, memory_sampled, memory_basis, buffers, samples, variants, ranks);
 
 impl KernelTotals {
     /// Its memory samples, of the basis that has more of them.

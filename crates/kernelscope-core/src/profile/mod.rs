@@ -6,10 +6,12 @@
 mod file;
 mod kernel;
 mod memory;
+mod ranks;
 mod remedies;
 mod run;
 mod scopes;
 mod since;
+pub mod trace;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -23,6 +25,7 @@ pub use kernel::{
     FirstExecution, KernelTotals, UsageBasis, VariantKey, VariantTotals, Variants, Window,
 };
 pub use memory::{AllocationTotals, AllocatorTotals, BufferUse, C_HEAP, Fullest, PeakBuffer};
+pub use ranks::Ranks;
 pub use remedies::{CacheTotals, DiskTotals, PoolTotals};
 pub use run::{Ending, Lost, Process, Run};
 pub use scopes::{Allocations, NodeId, ScopeKind, ScopeTotals, ScopeTree, Visit};
@@ -53,9 +56,10 @@ pub struct Profile {
     pub failed_transfers: u64,
     pub lost: Lost,
     pub notices: BTreeSet<String>,
+    pub traces: Vec<trace::Trace>,
 }
 
-merge_fields!(Profile: runs, devices, host, scopes, programs, observed_caches, caches, pools, allocators, allocations, failed_transfers, lost, notices);
+merge_fields!(Profile: runs, devices, host, scopes, programs, observed_caches, caches, pools, allocators, allocations, failed_transfers, lost, notices, traces);
 
 impl Profile {
     /// An allocator that says how often it failed has often recovered from the driver's refusals.
@@ -73,7 +77,7 @@ impl Profile {
     }
 }
 
-impl Merge for Vec<Run> {
+impl<T: Clone> Merge for Vec<T> {
     fn merge_from(&mut self, other: &Self) {
         self.extend_from_slice(other);
     }
@@ -115,9 +119,11 @@ pub struct DeviceTotals {
     pub busy_uncertainty_ns: u64,
     /// The length of the runs that used it.
     pub watched_ns: u64,
+    /// How many were added up here, or 0 for one device as it was recorded.
+    pub folded_count: u64,
 }
 
-merge_fields!(DeviceTotals: kernels, transfers, busy_ns, busy_uncertainty_ns, watched_ns);
+merge_fields!(DeviceTotals: kernels, transfers, busy_ns, busy_uncertainty_ns, watched_ns, folded_count);
 
 /// Defines an enum whose variants have the names by which they are stored.
 macro_rules! named_enum {

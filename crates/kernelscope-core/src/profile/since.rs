@@ -1,4 +1,4 @@
-//! What a program's own profile has gained since an earlier one.
+//! What a profile has gained since an earlier moment of its run.
 //!
 //! Counts, sums and histograms subtract exactly. An extreme that has not moved says nothing about
 //! the time in between, and becomes unknown.
@@ -25,7 +25,7 @@ macro_rules! take_fields {
 
 impl Profile {
     /// All of this profile, unless `earlier` is an earlier moment of the same recording.
-    pub(crate) fn since(&self, earlier: &Self) -> Self {
+    pub fn since(&self, earlier: &Self) -> Self {
         let mut part = self.clone();
         let ([run], [before]) = (&mut part.runs[..], &earlier.runs[..]) else { return part };
         if run.identity() != before.identity() {
@@ -33,7 +33,15 @@ impl Profile {
         }
         run.started_at = before.time_at(before.duration_ns);
         take(&mut run.duration_ns, before.duration_ns);
-        take(&mut part.lost.dropped, earlier.lost.dropped);
+        part.subtract(earlier);
+        part
+    }
+
+    pub(crate) fn subtract(&mut self, earlier: &Self) {
+        let part = self;
+        sum(&mut part.host.building_ns, earlier.host.building_ns);
+        sum(&mut part.host.waiting_ns, earlier.host.waiting_ns);
+        take_fields!(part.lost, earlier.lost; dropped, invalid_timestamps);
         take(&mut part.lost.names_over_limit, earlier.lost.names_over_limit);
         part.scopes.pair_with(&earlier.scopes, scope);
         part.scopes = part.scopes.pruned();
@@ -43,16 +51,18 @@ impl Profile {
         each_pair(&mut part.devices, &earlier.devices, |later, earlier| {
             each_pair(&mut later.transfers, &earlier.transfers, operation);
             each_pair(&mut later.kernels, &earlier.kernels, kernel);
-            !later.transfers.is_empty() || !later.kernels.is_empty()
+            sum(&mut later.busy_ns, earlier.busy_ns);
+            take(&mut later.watched_ns, earlier.watched_ns);
+            later.watched_ns > 0 || !later.transfers.is_empty() || !later.kernels.is_empty()
         });
-        part
     }
 }
 
 fn scope(later: &mut ScopeTotals, earlier: &ScopeTotals) {
     later.durations = later.durations.since(&earlier.durations);
-    take_fields!(later, earlier; self_ns, away_ns, device_ns, reported_ns, unmatched_frees);
+    take_fields!(later, earlier; untimed, self_ns, away_ns, device_ns, reported_ns, unmatched_frees);
     take_fields!(later.heap_allocations, earlier.heap_allocations; count, bytes);
+    take_fields!(later.device_allocations, earlier.device_allocations; count, bytes);
     peak(&mut later.heap_peak, earlier.heap_peak);
 }
 
@@ -93,7 +103,9 @@ fn operation(later: &mut OperationTotals, earlier: &OperationTotals) -> bool {
 }
 
 fn kernel(later: &mut KernelTotals, earlier: &KernelTotals) -> bool {
-    take(&mut later.failed, earlier.failed);
+    take_fields!(later, earlier; failed, untimed);
+    later.queue_wait = later.queue_wait.since(&earlier.queue_wait);
+    later.process_memory = later.process_memory.since(&earlier.process_memory);
     later.first.take_if(|_| earlier.first.is_some());
     later.memory = later.memory.since(&earlier.memory);
     later.buffers.rounded = later.buffers.rounded.since(&earlier.buffers.rounded);
@@ -107,5 +119,5 @@ fn kernel(later: &mut KernelTotals, earlier: &KernelTotals) -> bool {
         later.steady = later.steady.since(&earlier.steady);
         later.warm_ups.count() > 0 || later.steady.count() > 0
     });
-    later.failed > 0 || !later.variants.0.is_empty()
+    later.failed > 0 || later.untimed > 0 || !later.variants.0.is_empty()
 }

@@ -1,13 +1,18 @@
 //! How each kernel ran on each device.
 
+use std::fmt;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::Serialize;
 
 use super::vectorization::Vectorization;
-use super::{DeviceView, OperationStatistics, ms, program_id, ratio, sort_descending};
-use crate::profile::{KernelTotals, VariantKey, VariantTotals};
+use super::{
+    DeviceView, OperationStatistics, fractional_ms, ms, program_id, ratio, sort_descending,
+};
+use crate::Distribution;
+use crate::profile::{KernelTotals, Ranks, VariantKey, VariantTotals};
+use crate::text::units::percent;
 
 const LISTED_VARIANTS: usize = 8;
 
@@ -45,6 +50,30 @@ pub struct ExecutionStatistics {
     /// The most costly few of `variant_count`.
     pub variants: Vec<VariantStatistics>,
     pub variant_count: usize,
+    /// Where the profiles of several ranks were merged.
+    pub ranks: Option<RankSpread>,
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub durations: Distribution,
+}
+
+/// A kernel's total time in each rank that ran it.
+#[derive(Clone, Debug, Serialize)]
+pub struct RankSpread {
+    pub count: u64,
+    pub slowest_rank: u32,
+    pub slowest_ms: f64,
+    pub mean_ms: f64,
+    pub fastest_rank: u32,
+    pub fastest_ms: f64,
+}
+
+/// The slowest rank, and how far it is above the mean.
+impl fmt::Display for RankSpread {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let above = ratio(100.0 * (self.slowest_ms - self.mean_ms), self.mean_ms);
+        write!(f, "{} (+{})", self.slowest_rank, percent(above))
+    }
 }
 
 /// The executions of one program's kernel at one launch size.
@@ -66,7 +95,8 @@ pub struct VariantStatistics {
 
 impl ExecutionStatistics {
     fn new(name: &str, view: &DeviceView, totals: &KernelTotals) -> Self {
-        let timing = OperationStatistics::of_kernel(&totals.durations());
+        let durations = totals.durations();
+        let timing = OperationStatistics::of_kernel(&durations);
         let successful = timing.count.saturating_add(totals.untimed);
         let ended = successful.saturating_add(totals.failed);
         let mut variants: Vec<_> = totals.variants.0.iter().collect();
@@ -99,6 +129,17 @@ impl ExecutionStatistics {
             queue_wait: OperationStatistics::of_kernel(&totals.queue_wait),
             first_execution_ms: totals.first.and_then(|first| first.duration_ns).map(ms),
             first_queue_wait_ms: totals.first.and_then(|first| first.queue_wait_ns).map(ms),
+            ranks: totals.ranks.filter(|ranks| ranks.count > 1).map(
+                |Ranks { count, slowest, fastest }| RankSpread {
+                    count,
+                    slowest_rank: slowest.1,
+                    slowest_ms: ms(slowest.0),
+                    mean_ms: fractional_ms(durations.sum() as f64 / count as f64),
+                    fastest_rank: fastest.1,
+                    fastest_ms: ms(fastest.0),
+                },
+            ),
+            durations,
             variant_count: variants.len(),
             variants: (variants.into_iter().take(LISTED_VARIANTS))
                 .map(|(key, totals)| VariantStatistics::new(key, totals))

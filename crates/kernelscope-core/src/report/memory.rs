@@ -263,11 +263,12 @@ pub(super) fn rows(
 }
 
 pub(super) fn recommend(rows: &mut [MemoryUsageAnalysis], findings: &[Finding]) {
-    for finding in findings.iter().filter(|finding| finding.kind.is_about_memory()) {
-        for row in
-            rows.iter_mut().filter(|row| finding.is_about(&row.kernel_name, row.device_index))
-        {
-            row.recommendations.push(finding.message.clone());
-        }
+    let by_subject = super::findings::by_subject(findings);
+    for row in rows {
+        let own = by_subject.get(row.kernel_name.as_str()).into_iter().flatten();
+        let own = own.filter(|finding| {
+            finding.kind.is_about_memory() && finding.is_about(&row.kernel_name, row.device_index)
+        });
+        row.recommendations = own.map(|finding| finding.message.clone()).collect();
     }
 }

@@ -16,6 +16,7 @@ mod run;
 mod scopes;
 mod vectorization;
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -27,7 +28,7 @@ pub use allocators::AllocatorStatistics;
 pub use caches::KernelCacheStatistics;
 pub use device_memory::DeviceMemory;
 pub use findings::{Finding, FindingKind, LEAST_UNMAPPED_BYTES};
-pub use kernels::{ExecutionStatistics, VariantStatistics};
+pub use kernels::{ExecutionStatistics, RankSpread, VariantStatistics};
 pub use memory::{AccessPattern, FragmentationBasis, MemoryUsageAnalysis};
 pub use operations::{Consistency, OperationStatistics};
 pub use pools::PoolStatistics;
@@ -70,17 +71,20 @@ struct DeviceView<'a> {
     device: &'a Device,
     /// Its position in [`RunSummary::devices`].
     index: usize,
-    totals: DeviceTotals,
+    totals: Cow<'a, DeviceTotals>,
 }
 
 impl Report {
-    pub fn new(profile: Profile) -> Self {
-        let shared = Arc::new(profile);
+    pub fn new(profile: impl Into<Arc<Profile>>) -> Self {
+        let shared = profile.into();
         let profile = &*shared;
         let (scopes, call_tree) = scopes::rows_and_tree(profile);
-        let mut folded = BTreeMap::<_, DeviceTotals>::new();
+        let mut folded = BTreeMap::<_, Cow<DeviceTotals>>::new();
         for (key, totals) in &profile.devices {
-            folded.entry(&key.device).or_default().merge_from(totals);
+            folded
+                .entry(&key.device)
+                .and_modify(|all| all.to_mut().merge_from(totals))
+                .or_insert(Cow::Borrowed(totals));
         }
         let devices: Vec<_> = (folded.into_iter().enumerate())
             .map(|(index, (device, totals))| DeviceView { device, index, totals })

@@ -4,11 +4,28 @@ use std::path::Path;
 use std::time::Duration;
 use std::{fmt, io};
 
+use foldhash::HashMap;
+
 use super::*;
 use crate::profile::Operation;
 use crate::text::{Layout, summary};
 
 impl Report {
+    /// By name and device index.
+    #[doc(hidden)]
+    pub fn memory_by_kernel(&self) -> HashMap<(&str, usize), &MemoryUsageAnalysis> {
+        self.memory.iter().map(|row| ((row.kernel_name.as_str(), row.device_index), row)).collect()
+    }
+
+    pub(crate) fn findings_by_subject(&self) -> HashMap<&str, Vec<&Finding>> {
+        findings::by_subject(&self.findings)
+    }
+
+    #[doc(hidden)]
+    pub fn profile(&self) -> &Profile {
+        &self.profile
+    }
+
     /// The scope, NVTX range or API call of this name.
     pub fn scope(&self, name: &str) -> Option<&ProfilerStats> {
         self.scopes.iter().find(|row| row.name == name)

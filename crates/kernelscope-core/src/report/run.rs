@@ -64,6 +64,8 @@ pub struct DeviceSummary {
     pub platform: String,
     pub driver: String,
     pub memory_bytes: Option<u64>,
+    /// Above 1 where the devices of one model were added up; then it has no host or identity.
+    pub folded_count: u64,
     /// Sums of durations, so overlapping commands count twice.
     pub kernel_ms: Option<f64>,
     pub transfer_ms: Option<f64>,
@@ -147,6 +149,7 @@ impl DeviceSummary {
             platform: device.platform.clone(),
             driver: device.driver.clone(),
             memory_bytes: device.memory_bytes,
+            folded_count: totals.folded_count.max(1),
             kernel_ms: measured(kernel_ns),
             transfer_ms: measured(transfer_ns),
             busy_ms: busy_ns.map(ms),

@@ -1,6 +1,6 @@
 //! All that is known about each kernel of a report.
 
-use super::page::{FAINT, HEADING, PLAIN, Page};
+use super::page::{Page, Tone};
 use super::summary::device_title;
 use super::table::Table;
 use super::units::{UNKNOWN, bytes, count, counted, duration, percent, vector_width};
@@ -10,26 +10,38 @@ use crate::report::{
 };
 
 pub fn kernel_detail(report: &Report, layout: Layout) -> String {
-    let mut page = Page::new(layout);
-    for kernel in &report.kernels {
+    Page::in_detail(report, layout.rows).text(layout)
+}
+
+impl Page {
+    pub fn in_detail(report: &Report, rows: usize) -> Self {
+        let mut page =
+            Self { blocks: details(report, rows).flat_map(|page| page.blocks).collect(), rows };
+        warnings::write(&mut page, &report.run);
+        page
+    }
+}
+
+/// A page for each row of `report.kernels`.
+pub fn details(report: &Report, rows: usize) -> impl Iterator<Item = Page> {
+    let (memories, all_findings) = (report.memory_by_kernel(), report.findings_by_subject());
+    report.kernels.iter().map(move |kernel| {
+        let (mut page, name, index) =
+            (Page::new(rows), kernel.kernel_name.as_str(), kernel.device_index);
         page.gap();
-        page.paragraph(HEADING, "", &kernel.kernel_name);
-        let device = &report.run.devices[kernel.device_index];
-        page.paragraph(PLAIN, "", &device_title(&report.run, kernel.device_index, device));
+        page.paragraph(Tone::Heading, "", name);
+        page.paragraph(
+            Tone::Plain,
+            "",
+            &device_title(&report.run, index, &report.run.devices[index]),
+        );
         executions(&mut page, kernel);
         variants(&mut page, kernel);
-        let its_own = |row: &&MemoryUsageAnalysis| {
-            row.kernel_name == kernel.kernel_name && row.device_index == kernel.device_index
-        };
-        if let Some(row) = report.memory.iter().find(its_own) {
-            memory(&mut page, row);
-        }
-        let about_it =
-            report.findings.iter().filter(|f| f.is_about(&kernel.kernel_name, kernel.device_index));
-        findings::write(&mut page, about_it, layout.rows);
-    }
-    warnings::write(&mut page, &report.run);
-    page.text
+        memories.get(&(name, index)).inspect(|row| memory(&mut page, row));
+        let about_it = all_findings.get(name).into_iter().flatten().copied();
+        findings::write(&mut page, about_it.filter(|finding| finding.is_about(name, index)), rows);
+        page
+    })
 }
 
 fn executions(page: &mut Page, kernel: &ExecutionStatistics) {
@@ -40,7 +52,15 @@ fn executions(page: &mut Page, kernel: &ExecutionStatistics) {
         count(kernel.failed_executions),
         count(kernel.unfinished_executions),
     );
-    page.paragraph(PLAIN, "", &outcomes);
+    page.paragraph(Tone::Plain, "", &outcomes);
+    if let Some(ranks) = &kernel.ranks {
+        let (slowest, fastest) = (duration(ranks.slowest_ms), duration(ranks.fastest_ms));
+        let text = format!(
+            "Of {} ranks, {} is the slowest with {slowest} in all, and {} the fastest with {fastest}",
+            ranks.count, ranks.slowest_rank, ranks.fastest_rank
+        );
+        page.paragraph(Tone::Plain, "", &text);
+    }
     if let Some(share) = kernel.packed_time_share {
         let (width, share) = (vector_width(kernel.vector_width), percent(100.0 * share));
         let lanes = kernel
@@ -49,7 +69,7 @@ fn executions(page: &mut Page, kernel: &ExecutionStatistics) {
             .map(|lanes| format!(", {lanes} at a time"));
         let (lanes, sampled) = (lanes.unwrap_or_default(), duration(kernel.sampled_ms));
         page.paragraph(
-            PLAIN,
+            Tone::Plain,
             "",
             &format!("Code: {width}{lanes}; {share} packed, of {sampled} sampled"),
         );
@@ -106,10 +126,14 @@ fn variants(page: &mut Page, kernel: &ExecutionStatistics) {
         )
         .write(page);
     if kernel.variant_count > rows.len() {
-        page.paragraph(FAINT, "  ", &format!("and {} more", kernel.variant_count - rows.len()));
+        page.paragraph(
+            Tone::Faint,
+            "  ",
+            &format!("and {} more", kernel.variant_count - rows.len()),
+        );
     }
     if !rows.is_empty() {
-        page.paragraph(FAINT, "  ", "Variation leaves out the first launch at each size.");
+        page.paragraph(Tone::Faint, "  ", "Variation leaves out the first launch at each size.");
     }
 }
 
@@ -137,5 +161,5 @@ fn memory(page: &mut Page, memory: &MemoryUsageAnalysis) {
         .write(page);
     let patterns: Vec<_> =
         memory.access_patterns.iter().flatten().map(|p| p.name().replace('_', " ")).collect();
-    page.paragraph(PLAIN, "  Seen: ", &patterns.join(", "));
+    page.paragraph(Tone::Plain, "  Seen: ", &patterns.join(", "));
 }

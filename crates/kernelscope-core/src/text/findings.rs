@@ -1,6 +1,6 @@
 //! The few things most worth fixing.
 
-use super::page::{FAINT, HEADING, PLAIN, Page};
+use super::page::{Page, Tone};
 use crate::report::Finding;
 
 pub(super) fn write<'a>(
@@ -13,11 +13,11 @@ pub(super) fn write<'a>(
         return;
     }
     page.gap();
-    page.paragraph(HEADING, "", "What to fix");
+    page.paragraph(Tone::Heading, "", "What to fix");
     for (finding, number) in findings.iter().zip(1..=limit) {
-        page.paragraph(PLAIN, &format!("  {number}. "), &finding.message);
+        page.paragraph(Tone::Plain, &format!("  {number}. "), &finding.message);
     }
     if findings.len() > limit {
-        page.paragraph(FAINT, "  ", &format!("and {} more", findings.len() - limit));
+        page.paragraph(Tone::Faint, "  ", &format!("and {} more", findings.len() - limit));
     }
 }

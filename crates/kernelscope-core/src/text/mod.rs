@@ -1,4 +1,4 @@
-//! A report as text for a person to read.
+//! A report for a person to read.
 
 mod detail;
 mod findings;
@@ -7,14 +7,16 @@ mod page;
 mod remedies;
 mod summary;
 mod table;
+mod terminal;
 mod tree;
 pub mod units;
 mod warnings;
 
-pub use detail::kernel_detail;
-pub(crate) use names::elide;
-pub use names::printable;
-pub use summary::summary;
+pub use detail::{details, kernel_detail};
+pub use names::{elide, printable};
+pub use page::{Block, Grid, Page, Tone};
+pub use summary::{Section, summary};
+pub use table::Table;
 
 /// How the text is to be fitted.
 #[derive(Clone, Copy, Debug)]

@@ -1,57 +1,74 @@
-//! Lines of text, wrapped to the terminal and perhaps in colour.
+//! What a report says, apart from how it is laid out: for a terminal, Markdown or a web page.
+//!
+//! Texts are the users' own, unescaped. Each renderer makes them safe for its medium.
 
-use anstyle::{AnsiColor, Style};
-use unicode_width::UnicodeWidthStr;
+use serde::Serialize;
 
-use super::Layout;
-use super::names::{head, printable};
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Tone {
+    Plain,
+    Heading,
+    Faint,
+    Warning,
+}
 
-pub const HEADING: Style = Style::new().bold();
-pub const FAINT: Style = Style::new().dimmed();
-pub const WARNING: Style = AnsiColor::Yellow.on_default();
-pub const BAR: Style = AnsiColor::Cyan.on_default();
-pub const PLAIN: Style = Style::new();
+#[derive(Debug, Serialize)]
+#[serde(tag = "is", rename_all = "snake_case")]
+pub enum Block {
+    Gap,
+    Title {
+        text: String,
+    },
+    /// `lead` is an indent, a mark or a number.
+    Paragraph {
+        tone: Tone,
+        lead: String,
+        text: String,
+    },
+    Bar {
+        label: &'static str,
+        duration: String,
+        percent: String,
+        share: Option<f64>,
+    },
+    Table(Grid),
+}
 
+#[derive(Debug, Serialize)]
+pub struct Grid {
+    pub title: String,
+    /// Leading spaces are an indent.
+    pub names: Vec<String>,
+    /// Each begins with its heading. The earlier ones matter more.
+    pub columns: Vec<Vec<String>>,
+    /// The rows that were left out.
+    pub hidden: usize,
+    /// A heading, and what the asterisks in its column mean.
+    pub footnote: Option<(&'static str, &'static str)>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(transparent)]
 pub struct Page {
-    pub layout: Layout,
-    pub text: String,
+    pub blocks: Vec<Block>,
+    /// The most kernels to list.
+    #[serde(skip)]
+    pub rows: usize,
 }
 
 impl Page {
-    pub fn new(layout: Layout) -> Self {
-        Self { layout: Layout { width: layout.width.max(30), ..layout }, text: String::new() }
-    }
-
-    /// Adds text that is known to be printable.
-    pub fn put(&mut self, style: Style, text: &str) {
-        let style = if self.layout.colour { style } else { PLAIN };
-        self.text += &format!("{style}{text}{style:#}");
-    }
-
-    pub fn end_line(&mut self) {
-        self.text.truncate(self.text.trim_end_matches(' ').len());
-        self.text.push('\n');
+    pub fn new(rows: usize) -> Self {
+        Self { blocks: Vec::new(), rows }
     }
 
     pub fn gap(&mut self) {
-        if !self.text.is_empty() && !self.text.ends_with("\n\n") {
-            self.end_line();
-        }
+        self.blocks.push(Block::Gap);
     }
 
-    /// Wraps `text` behind `lead`, with later lines indented as far as that.
-    pub fn paragraph(&mut self, style: Style, lead: &str, text: &str) {
-        let text = printable(text);
-        let (mut rest, mut lead) = (text.as_str(), lead.to_owned());
-        while !rest.is_empty() {
-            let mut line = head(rest, self.layout.width - lead.width());
-            if line.len() < rest.len() && !rest[line.len()..].starts_with(' ') {
-                line = line.rsplit_once(' ').map_or(line, |(words, _)| words);
-            }
-            self.put(style, &format!("{lead}{line}"));
-            self.end_line();
-            rest = rest[line.len()..].trim_start_matches(' ');
-            lead = " ".repeat(lead.width());
+    pub fn paragraph(&mut self, tone: Tone, lead: &str, text: &str) {
+        if !text.is_empty() {
+            self.blocks.push(Block::Paragraph { tone, lead: lead.into(), text: text.into() });
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use kernelscope_wire::OBSERVED;
 
-use super::page::{FAINT, Page};
+use super::page::{Page, Tone};
 use super::table::Table;
 use super::units::{bytes, count, duration};
 use crate::Report;
@@ -32,7 +32,7 @@ pub fn write(page: &mut Page, report: &Report) {
                 part => format!("{} with changed {part}", count(*misses)),
             });
         page.paragraph(
-            FAINT,
+            Tone::Faint,
             "  ",
             &format!("{} misses: {}", row.kernel_type, reasons.collect::<Vec<_>>().join(", ")),
         );
@@ -50,7 +50,7 @@ pub fn write(page: &mut Page, report: &Report) {
     .column("misses", |row| count(row.cache_misses))
     .column("compiling", |row| duration(row.compile_time_ms))
     .write(page);
-    Table::new("Allocators", &report.allocators, page.layout.rows, |row| row.name.clone())
+    Table::new("Allocators", &report.allocators, page.rows, |row| row.name.clone())
         .column("peak held", |row| bytes(row.peak_held_bytes))
         .column("in use", |row| bytes(row.peak_in_use_bytes))
         .column_if(
@@ -60,7 +60,7 @@ pub fn write(page: &mut Page, report: &Report) {
         )
         .column_if(|row| row.failures > Some(0), "failed", |row| count(row.failures.unwrap_or(0)))
         .write(page);
-    Table::new("Pools", &report.pools, page.layout.rows, |row| row.name.clone())
+    Table::new("Pools", &report.pools, page.rows, |row| row.name.clone())
         .column("hits", |row| count(row.hits))
         .column("misses", |row| count(row.misses))
         .column_if(|row| row.failures > 0, "failed", |row| count(row.failures))

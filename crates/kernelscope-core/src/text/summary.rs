@@ -1,38 +1,73 @@
 //! The whole run at a glance.
 
 use super::names::{elide, printable};
-use super::page::{BAR, FAINT, HEADING, PLAIN, Page, WARNING};
+use super::page::{Block, Page, Tone};
 use super::table::Table;
-use super::units::{bandwidth, bytes, count, counted, duration, percent, vector_width};
+use super::units::{UNKNOWN, bandwidth, bytes, count, counted, duration, percent, vector_width};
 use super::{Layout, findings, remedies, tree, warnings};
 use crate::profile::{Operation, PeakBuffer, UsageBasis};
-use crate::report::{DeviceSummary, ExecutionStatistics, ProgramStatistics, Report, RunSummary};
+use crate::report::{
+    DeviceSummary, ExecutionStatistics, ProgramStatistics, RankSpread, Report, RunSummary,
+};
 
-const LONGEST_BAR: usize = 40;
+#[derive(Clone, Copy)]
+pub enum Section {
+    Title,
+    Time,
+    Scopes,
+    Kernels,
+    Transfers,
+    Memory,
+    Builds,
+    Calls,
+    Warnings,
+    Findings,
+}
+
+impl Section {
+    /// In the order of a summary, whose end is what a terminal shows.
+    pub const ALL: [Self; 10] = {
+        use Section::*;
+        [Title, Time, Scopes, Kernels, Transfers, Memory, Builds, Calls, Warnings, Findings]
+    };
+}
 
 pub fn summary(report: &Report, layout: Layout) -> String {
-    let mut page = Page::new(layout);
-    // The lesser tables grow only when more rows than usual were asked for.
-    let few = if layout.rows > Layout::default().rows { layout.rows } else { layout.rows.min(5) };
-    title(&mut page, &report.run);
-    if report.scopes.iter().any(|scope| scope.is_api_call) {
-        time_spent(&mut page, &report.run);
+    Page::of(report, &Section::ALL, layout.rows).text(layout)
+}
+
+impl Page {
+    pub fn of(report: &Report, sections: &[Section], rows: usize) -> Self {
+        let mut whole = Self::new(rows);
+        let page = &mut whole;
+        // The lesser tables grow only when more rows than usual were asked for.
+        let few = if rows > Layout::default().rows { rows } else { rows.min(5) };
+        for section in sections {
+            match section {
+                Section::Title => title(page, &report.run),
+                Section::Time if report.scopes.iter().any(|scope| scope.is_api_call) => {
+                    time_spent(page, &report.run)
+                }
+                Section::Time => {}
+                Section::Scopes => tree::write(page, report),
+                Section::Kernels => kernels(page, report),
+                Section::Transfers => transfers(page, report),
+                Section::Memory => memory(page, report, few),
+                Section::Builds => {
+                    builds(page, report, few);
+                    remedies::write(page, report);
+                }
+                Section::Calls => calls(page, report, few),
+                Section::Warnings => warnings::write(page, &report.run),
+                Section::Findings => findings::write(page, &report.findings, few),
+            }
+        }
+        whole
     }
-    tree::write(&mut page, report);
-    kernels(&mut page, report);
-    transfers(&mut page, report);
-    memory(&mut page, report, few);
-    builds(&mut page, report, few);
-    remedies::write(&mut page, report);
-    calls(&mut page, report, few);
-    warnings::write(&mut page, &report.run);
-    findings::write(&mut page, &report.findings, few);
-    page.text
 }
 
 fn title(page: &mut Page, run: &RunSummary) {
-    page.put(HEADING, &elide(&printable(&run.command.join(" ")), page.layout.width));
-    page.end_line();
+    page.blocks.push(Block::Title { text: run.command.join(" ") });
     let mut facts = vec![duration(run.duration_ms)];
     if run.run_count > 1 {
         facts[0] += &format!(" over {}", counted(run.run_count as u64, "run"));
@@ -49,7 +84,7 @@ fn title(page: &mut Page, run: &RunSummary) {
         facts.push(counted(run.process_count, "process"));
     }
     facts.extend(run.tags.iter().map(|(key, value)| format!("{key}={value}")));
-    page.paragraph(PLAIN, "", &facts.join(", "));
+    page.paragraph(Tone::Plain, "", &facts.join(", "));
 }
 
 fn time_spent(page: &mut Page, run: &RunSummary) {
@@ -78,8 +113,14 @@ fn time_spent(page: &mut Page, run: &RunSummary) {
 }
 
 pub(super) fn device_title(run: &RunSummary, index: usize, device: &DeviceSummary) -> String {
-    let several_hosts = run.devices.iter().any(|other| other.host != device.host);
+    let several_hosts =
+        run.devices.iter().any(|other| other.host != device.host) && !device.host.is_empty();
     match run.devices.len() {
+        _ if device.folded_count > 1 => format!(
+            "Device {index}: {}, summed over {}",
+            device.name,
+            counted(device.folded_count, "run")
+        ),
         1 => format!("Device: {}", device.name),
         _ if several_hosts => format!("Device {index}: {} on {}", device.name, device.host),
         _ => format!("Device {index}: {}", device.name),
@@ -99,23 +140,13 @@ fn device_label(report: &Report, index: usize) -> String {
     }
 }
 
-fn bars(page: &mut Page, heading: &str, parts: &[(&str, Option<f64>)], whole_ms: f64) {
+fn bars(page: &mut Page, heading: &str, parts: &[(&'static str, Option<f64>)], whole_ms: f64) {
     page.gap();
-    page.paragraph(HEADING, "", heading);
+    page.paragraph(Tone::Heading, "", heading);
     for (label, ms) in parts {
         let share = ms.filter(|_| whole_ms > 0.0).map(|ms| ms / whole_ms);
-        let figures = format!(
-            "  {label:<10} {:>8} {:>6}  ",
-            duration(*ms),
-            percent(share.map(|s| 100.0 * s))
-        );
-        let room = page.layout.width.saturating_sub(figures.chars().count()).min(LONGEST_BAR);
-        let length = (share.unwrap_or(0.0).min(1.0) * room as f64).round() as usize;
-        page.put(PLAIN, &figures);
-        if length > 0 {
-            page.put(BAR, &"█".repeat(length));
-        }
-        page.end_line();
+        let (duration, percent) = (duration(*ms), percent(share.map(|share| 100.0 * share)));
+        page.blocks.push(Block::Bar { label, duration, percent, share });
     }
 }
 
@@ -123,8 +154,8 @@ fn kernels(page: &mut Page, report: &Report) {
     let mixed = |row: &ExecutionStatistics| {
         row.variant_count > 1 && row.timing.coefficient_of_variation_percent.is_some()
     };
-    let limit = page.layout.rows;
-    let shown = Table::new("Kernels", &report.kernels, limit, |row| row.kernel_name.clone())
+    let limit = page.rows;
+    Table::new("Kernels", &report.kernels, limit, |row| row.kernel_name.clone())
         .column_if(
             |_| report.run.devices.len() > 1,
             "device",
@@ -133,6 +164,11 @@ fn kernels(page: &mut Page, report: &Report) {
         .column("total", |row| duration(row.total_execution_time_ms))
         .column("share", |row| percent(row.time_share.map(|share| 100.0 * share)))
         .column("count", |row| count(row.total_executions))
+        .column_if(
+            |row| row.ranks.is_some(),
+            "slowest rank",
+            |row| row.ranks.as_ref().map_or(UNKNOWN.into(), RankSpread::to_string),
+        )
         .column("p50", |row| duration(row.timing.median_duration_ms))
         .column("p99", |row| duration(row.timing.p99_duration_ms))
         .column("variation", |row| {
@@ -146,11 +182,12 @@ fn kernels(page: &mut Page, report: &Report) {
             |row| vector_width(row.vector_width),
         )
         .column("first", |row| duration(row.first_execution_ms))
+        .footnote(
+            mixed,
+            "variation",
+            "mixes launch sizes or programs; `report --kernel NAME` shows each",
+        )
         .write(page);
-    if shown.contains(&"variation".into()) && report.kernels.iter().take(limit).any(mixed) {
-        let note = "mixes launch sizes or programs; `report --kernel NAME` shows each";
-        page.paragraph(FAINT, "  * ", note);
-    }
     if let Some(worst) = report.kernels.iter().max_by_key(|row| row.failed_executions)
         && worst.failed_executions > 0
     {
@@ -158,7 +195,7 @@ fn kernels(page: &mut Page, report: &Report) {
             report.kernels.iter().map(|row| row.failed_executions).fold(0, u64::saturating_add);
         let part = if all == worst.failed_executions { "in" } else { "most often in" };
         let (all, name) = (counted(all, "execution"), elide(&worst.kernel_name, 60));
-        page.paragraph(WARNING, "  ! ", &format!("{all} failed, {part} {name}."));
+        page.paragraph(Tone::Warning, "  ! ", &format!("{all} failed, {part} {name}."));
     }
 }
 
@@ -194,7 +231,7 @@ fn memory(page: &mut Page, report: &Report, limit: usize) {
             |row| row.usage_basis.name().replace('_', " "),
         )
         .write(page);
-    if memory.allocation_count == 0 {
+    if memory.allocation_count == 0 && memory.peak_live_bytes.unwrap_or(0) == 0 {
         return;
     }
     if rows.is_empty() {
@@ -213,7 +250,7 @@ fn memory(page: &mut Page, report: &Report, limit: usize) {
         facts += &format!("; {} never freed", bytes(live));
     }
     let lead = if rows.is_empty() { "" } else { "  " };
-    page.paragraph(PLAIN, lead, &facts);
+    page.paragraph(Tone::Plain, lead, &facts);
     let describe = |buffer: &PeakBuffer| {
         let user = buffer.kernels.first().map(|kernel| format!(" for {}", elide(kernel, 30)));
         let scope = buffer.scope.as_ref().map(|scope| format!(" in {}", elide(scope, 30)));
@@ -221,7 +258,7 @@ fn memory(page: &mut Page, report: &Report, limit: usize) {
     };
     let largest: Vec<_> = memory.peak_buffers.iter().flatten().take(3).map(describe).collect();
     if largest.len() > 1 {
-        page.paragraph(PLAIN, lead, &format!("Largest at the peak: {}", largest.join(", ")));
+        page.paragraph(Tone::Plain, lead, &format!("Largest at the peak: {}", largest.join(", ")));
     }
 }
 

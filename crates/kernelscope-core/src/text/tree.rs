@@ -1,6 +1,6 @@
 //! The most costly part of the call tree.
 
-use super::page::{FAINT, Page};
+use super::page::{Page, Tone};
 use super::table::Table;
 use super::units::{UNKNOWN, bytes, count, counted, duration, percent};
 use crate::report::{CallTreeNode, Report, prune_tree, sort_descending};
@@ -15,7 +15,7 @@ pub fn write(page: &mut Page, report: &Report) {
     };
     let all = report.call_tree.iter().filter(is_shown);
     let mut nodes: Vec<_> = all.cloned().collect();
-    let (total, limit) = (nodes.len(), page.layout.rows.saturating_mul(2));
+    let (total, limit) = (nodes.len(), page.rows.saturating_mul(2));
     let mut ranks: Vec<_> = (0..total).collect();
     sort_descending(&mut ranks, |at| {
         let stats = &nodes[*at].stats;
@@ -53,7 +53,7 @@ pub fn write(page: &mut Page, report: &Report) {
         .write(page);
     if total > nodes.len() {
         page.paragraph(
-            FAINT,
+            Tone::Faint,
             "  ",
             &format!("and {}", counted((total - nodes.len()) as u64, "more place")),
         );

@@ -1,8 +1,23 @@
 //! The words for everything that is missing from a report.
 
-use super::page::{Page, WARNING};
+use super::page::{Block, Page, Tone};
 use super::units::counted;
 use crate::report::RunSummary;
+
+impl Page {
+    pub fn warnings(run: &RunSummary) -> Self {
+        let mut page = Self::new(0);
+        write(&mut page, run);
+        page
+    }
+
+    /// Its paragraphs.
+    pub fn sentences(&self) -> impl Iterator<Item = &str> {
+        self.blocks.iter().filter_map(|block| {
+            if let Block::Paragraph { text, .. } = block { Some(text.as_str()) } else { None }
+        })
+    }
+}
 
 pub fn write(page: &mut Page, run: &RunSummary) {
     let lost = run.lost;
@@ -34,5 +49,5 @@ pub fn write(page: &mut Page, run: &RunSummary) {
     if !warnings.is_empty() {
         page.gap();
     }
-    warnings.iter().for_each(|warning| page.paragraph(WARNING, "! ", warning));
+    warnings.iter().for_each(|warning| page.paragraph(Tone::Warning, "! ", warning));
 }

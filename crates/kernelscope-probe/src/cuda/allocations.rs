@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{PoisonError, RwLock, RwLockReadGuard};
+use std::sync::{Mutex, PoisonError, RwLock, RwLockReadGuard};
 
+use foldhash::HashMap;
 use kernelscope_wire::{ADDRESS_BIT, Access, Event, Origin};
 
 use crate::process::Process;
@@ -13,6 +14,8 @@ const MAX_DEVICES: usize = 256;
 pub struct Allocations {
     by_address: RwLock<Live>,
     live_bytes: [AtomicU64; MAX_DEVICES],
+    /// What `cuMemCreate` made on a device, by handle: that device, and where it was last mapped.
+    pub created: Mutex<HashMap<u64, (u32, Option<u64>)>>,
 }
 
 #[derive(Default)]
@@ -28,7 +31,11 @@ pub struct Allocation {
 
 impl Default for Allocations {
     fn default() -> Self {
-        Self { by_address: RwLock::default(), live_bytes: [const { AtomicU64::new(0) }; _] }
+        Self {
+            by_address: RwLock::default(),
+            created: Mutex::default(),
+            live_bytes: [const { AtomicU64::new(0) }; _],
+        }
     }
 }
 

@@ -13,8 +13,9 @@ use crate::lock;
 use crate::process::{Process, at_exit, spawn_deaf};
 use crate::recorder::Thread;
 
-/// 1 MiB, which is about 5,000 kernels. Each thread that uses CUDA has at least one.
-const BUFFER_WORDS: usize = 1 << 17;
+/// About a thousand kernels. It is small because CUPTI keeps a buffer while any record in it is
+/// incomplete, which on a busy GPU is until it is full.
+const BUFFER_WORDS: usize = 1 << 15;
 const MAX_SPARE_BUFFERS: usize = 8;
 /// CUPTI hands over only full buffers by itself, and a kill loses the times that it still has.
 const BETWEEN_FLUSHES: Duration = Duration::from_millis(100);

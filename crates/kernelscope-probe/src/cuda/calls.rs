@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use kernelscope_cupti::layout::*;
 use kernelscope_cupti::{Api, Domain};
-use kernelscope_wire::{Event, Role, monotonic_ns};
+use kernelscope_wire::{Event, Role};
 
 use super::arguments::Arguments;
 use super::cupti::{Cupti, Lent};
@@ -97,9 +97,10 @@ impl Call {
     }
 
     pub fn issue(&self, work: Work) {
-        self.session
-            .issued
-            .note(self.about.correlation, Issue { call: self.id.0, at_ns: monotonic_ns(), work });
+        self.session.issued.note(
+            self.about.correlation,
+            Issue { call: self.id.0, at: self.start, at_ns: self.session.cupti.now_ns(), work },
+        );
     }
 }
 
@@ -110,6 +111,8 @@ pub extern "C" fn on_call(_data: usize, domain: u32, id: u32, about: usize) {
             return process.shield(|| on_change(domain, Lent(about), session, process))?;
         };
         let about: Callback = Lent(about).read()?;
+        // Without a context, CUPTI has been known to leave rubbish there.
+        let about = Callback { symbol: if about.context == 0 { 0 } else { about.symbol }, ..about };
         if entry.api == Api::Teardown && about.site == CUPTI_API_ENTER {
             process.shield(|| session.flush(process));
         }
@@ -117,7 +120,7 @@ pub extern "C" fn on_call(_data: usize, domain: u32, id: u32, about: usize) {
             (Api::RuntimeLaunch, CUPTI_API_ENTER) => recorder.cuda.driver_has_refused = false,
             (Api::RuntimeLaunch, _) => {
                 if Lent(about.result).status() != Some(0) && !recorder.cuda.driver_has_refused {
-                    launches::refused_by_runtime(&about, session, recorder);
+                    launches::refused_unseen(&about, session, recorder);
                 }
             }
             (_, CUPTI_API_ENTER) => enter(entry, about, session, recorder),
@@ -168,12 +171,15 @@ fn enter(
 ) {
     let (role, process) = (entry.api.role(), recorder.process);
     let (device, id) = (session.device_of(&about, recorder), entry.id(role, recorder));
-    let (mut call, mut launch) = (Call { session, entry, about, device, id, start: 0 }, None);
+    let (call, mut launch) =
+        (Call { session, entry, about, device, id, start: process.clock.now() }, None);
     match entry.api {
-        Api::Launch | Api::LaunchCooperative | Api::LaunchEx => {
-            launch = launches::begin(&call, recorder)
-        }
-        Api::LaunchGraph
+        api if api.is_launch() && about.symbol != 0 => launch = launches::begin(&call, recorder),
+        // A launch without a name is left to its record, which has one.
+        Api::Launch
+        | Api::LaunchCooperative
+        | Api::LaunchEx
+        | Api::LaunchGraph
         | Api::Upload { .. }
         | Api::Download { .. }
         | Api::OtherTransfer { .. } => {
@@ -186,7 +192,7 @@ fn enter(
         Api::Synchronize => session.look_for_rival(process),
         _ => {}
     }
-    call.start = process.clock.now();
+
     if role == Role::Wait {
         recorder.stream.send(Event::Enter { name: id.0, at: call.start });
     }
@@ -206,8 +212,11 @@ fn leave(entry: &Entry, about: Callback, recorder: &mut Recorder) -> Option<()> 
     launch.inspect(|launch| launches::end(&call, *launch, succeeded, recorder));
     match entry.api {
         _ if is_fault(status) => tell_of_fault(status, entry, recorder),
-        _ if role == Role::Allocate && succeeded => memory::allocated(&call, recorder.process)?,
-        _ if role == Role::Allocate && status == CUDA_ERROR_OUT_OF_MEMORY => recorder.stream.send(Event::AllocationFailed {}),
+        api if api.is_launch() && launch.is_none() && !succeeded => launches::refused_unseen(&about, call.session, recorder),
+Api::Create if succeeded => memory::created(&call)?,
+Api::Release => memory::released(&call)?,
+_ if role == Role::Allocate && succeeded => memory::allocated(&call, recorder.process)?,
+        _ if (role == Role::Allocate || entry.api == Api::Create) && status == CUDA_ERROR_OUT_OF_MEMORY => recorder.stream.send(Event::AllocationFailed {}),
         Api::Upload { .. } | Api::Download { .. } if succeeded => recorder.stream.send(memory::touched(&call)?),
         Api::Upload { .. } | Api::Download { .. } | Api::OtherTransfer { .. } if !succeeded => {
             recorder.stream.send(Event::TransferIssued {});

@@ -82,7 +82,7 @@ functions!(Functions {
     callback_name = c"cuptiGetCallbackName" (u32, u32, &mut usize);
     last_error = c"cuptiGetLastError" ();
     device_id = c"cuptiGetDeviceId" (usize, &mut u32);
-    set_clock = c"cuptiActivityRegisterTimestampCallback" (extern "C" fn() -> u64);
+    now = c"cuptiGetTimestamp" (&mut u64);
     set_buffers = c"cuptiActivityRegisterCallbacks" (OnRequest, OnComplete);
     enable = c"cuptiActivityEnable" (u32);
     flush = c"cuptiActivityFlushAll" (u32);
@@ -119,16 +119,19 @@ impl Cupti {
         self.functions.unsubscribe.map(|unsubscribe| unsubscribe(self.subscriber));
     }
 
-    /// Its timestamps will be the monotonic clock's.
+    /// By the clock of its records. Giving it one of ours would spoil the records of a program
+    /// that later gives it its own.
+    pub fn now_ns(&self) -> u64 {
+        let mut now = 0;
+        self.functions.now.map(|read| read(&mut now));
+        now
+    }
+
     pub fn set_buffers(
         &self,
         on_request: OnRequest,
         on_complete: OnComplete,
     ) -> Result<(), Refusal> {
-        extern "C" fn now() -> u64 {
-            kernelscope_wire::monotonic_ns()
-        }
-        checked(self.functions.set_clock.map(|set| set(now)))?;
         checked(self.functions.set_buffers.map(|set| set(on_request, on_complete)))
     }
 

@@ -8,12 +8,13 @@ use std::sync::atomic::{AtomicU64, fence};
 const SLOTS: usize = 1 << 19;
 const IS_LAUNCH: u64 = 1 << 63;
 
-pub struct Issued(Box<[[AtomicU64; 3]]>);
+pub struct Issued(Box<[[AtomicU64; 4]]>);
 
 #[derive(Clone, Copy)]
 pub struct Issue {
     pub call: u32,
-    /// When the call began, by the monotonic clock.
+    /// When the call began, in ticks and by CUPTI's clock.
+    pub at: u64,
     pub at_ns: u64,
     pub work: Work,
 }
@@ -43,9 +44,10 @@ impl Default for Issued {
 impl Issued {
     #[inline]
     pub fn note(&self, correlation: u32, issue: Issue) {
-        let [tag, at_ns, work] = &self.0[correlation as usize % SLOTS];
+        let [tag, at, at_ns, work] = &self.0[correlation as usize % SLOTS];
         tag.store(0, Relaxed);
         fence(Release);
+        at.store(issue.at, Relaxed);
         at_ns.store(issue.at_ns, Relaxed);
         let word = match issue.work {
             Work::Launch { site } => IS_LAUNCH | u64::from(site),
@@ -58,8 +60,9 @@ impl Issued {
 
     #[inline]
     pub fn find(&self, correlation: u32) -> Found {
-        let [tag, at_ns, work] = &self.0[correlation as usize % SLOTS];
-        let (seen, at_ns, work) = (tag.load(Acquire), at_ns.load(Relaxed), work.load(Relaxed));
+        let [tag, at, at_ns, work] = &self.0[correlation as usize % SLOTS];
+        let (seen, [at, at_ns, work]) =
+            (tag.load(Acquire), [at, at_ns, work].map(|word| word.load(Relaxed)));
         fence(Acquire);
         match ((seen >> 32) as u32).wrapping_sub(correlation) as i32 {
             _ if seen != tag.load(Relaxed) => Found::Overwritten,
@@ -71,7 +74,7 @@ impl Issued {
                     0 => Work::Other { process_bytes: work },
                     _ => Work::Launch { site: work as u32 },
                 };
-                Found::Issue(Issue { call: seen as u32 - 1, at_ns, work })
+                Found::Issue(Issue { call: seen as u32 - 1, at, at_ns, work })
             }
         }
     }

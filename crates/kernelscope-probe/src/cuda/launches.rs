@@ -83,8 +83,9 @@ pub fn end(
     });
 }
 
-/// The runtime checks a launch's size itself, and then the driver never hears of it.
-pub fn refused_by_runtime(about: &Callback, session: &Session, recorder: &mut Recorder) {
+/// One that was never begun: the runtime checks a launch's size without asking the driver.
+pub fn refused_unseen(about: &Callback, session: &Session, recorder: &mut Recorder) {
+    recorder.cuda.driver_has_refused = true;
     let shape = Shape { device: session.device_of(about, recorder), ..Shape::default() };
     let site = recorder.cuda.sites.site(Lent(about.symbol), shape, session, recorder.process).id;
     recorder.stream.send(Event::Refused { site, at: recorder.process.clock.now() });

@@ -7,6 +7,7 @@ use kernelscope_wire::{Event, Origin, Touch};
 use super::allocations::Allocation;
 use super::calls::Call;
 use super::cupti::Lent;
+use crate::lock;
 use crate::process::Process;
 
 pub fn allocated(call: &Call, process: &Process) -> Option<()> {
@@ -35,9 +36,40 @@ pub fn allocated(call: &Call, process: &Process) -> Option<()> {
         true => (Origin::Shared, 0),
         false => (Origin::Addressable, call.about.context),
     };
-    let allocation = Allocation { bytes, device: call.device, context };
+    let device =
+        if call.entry.api == Api::Map { first_mapping(call, address)? } else { call.device };
+    let allocation = Allocation { bytes, device, context };
     (address != 0)
         .then(|| call.session.allocations.add(address, allocation, origin, call.id.0, process))
+}
+
+pub fn created(call: &Call) -> Option<()> {
+    let Create { handle_at, properties } = Lent(call.about.parameters).read()?;
+    let place = Lent(properties)
+        .read::<Location>()
+        .filter(|place| place.kind == CU_MEM_LOCATION_TYPE_DEVICE)?;
+    lock(&call.session.allocations.created)
+        .insert(Lent(handle_at).word(0)? as u64, (place.device, None));
+    Some(())
+}
+
+pub fn released(call: &Call) -> Option<()> {
+    lock(&call.session.allocations.created)
+        .remove(&Lent(call.about.parameters).read::<Release>()?.handle)
+        .map(drop)
+}
+
+/// The device of mapped memory, unless it is a peer's, the host's, or mapped already.
+fn first_mapping(call: &Call, address: u64) -> Option<u32> {
+    let allocations = &call.session.allocations;
+    let mut created = lock(&allocations.created);
+    let (device, mapped_at) =
+        created.get_mut(&Lent(call.about.parameters).read::<Mapped>()?.handle)?;
+    mapped_at
+        .and_then(|earlier| allocations.live().find(earlier))
+        .is_none()
+        .then(|| *mapped_at = Some(address))?;
+    Some(*device)
 }
 
 pub fn free(call: &Call, process: &Process) -> Option<()> {

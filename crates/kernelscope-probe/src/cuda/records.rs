@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use kernelscope_cupti::Record;
 use kernelscope_cupti::layout::{Command, Kernel};
-use kernelscope_wire::{Event, OBSERVED, Role};
+use kernelscope_wire::{Event, OBSERVED, Role, monotonic_ns};
 
 use super::cupti::Lent;
 use super::issued::{Found, Issue, Work};
@@ -42,7 +42,11 @@ impl Decoder {
         session: &Session,
         recorder: &mut Recorder,
     ) {
-        let ticks_of = recorder.process.calibration.ticks_of();
+        let (ticks_at, lead) = (
+            recorder.process.calibration.ticks_of(),
+            session.cupti.now_ns().wrapping_sub(monotonic_ns()),
+        );
+        let ticks_of = |ns: u64| ticks_at(ns.wrapping_sub(lead));
         let mut pass = Pass { decoder: self, session, recorder, ticks_of, is_forced, awaited: 0 };
         let is_whole = session.cupti.walk(records, |bytes| match Record::decode(bytes) {
             Some(record) => pass.record(record),
@@ -57,12 +61,12 @@ impl Decoder {
         }
     }
 
-    fn call_of(&mut self, found: &Found, process: &Process) -> u32 {
+    /// The call that issued a command, and when it began by both clocks.
+    fn origin(&mut self, found: &Found, process: &Process) -> (u32, u64, u64) {
+        let unknown = || process.define_name(None, Role::Other, "(unknown call)");
         match found {
-            Found::Issue(issue) => issue.call,
-            _ => *self
-                .unknown_call
-                .get_or_insert_with(|| process.define_name(None, Role::Other, "(unknown call)")),
+            Found::Issue(issue) => (issue.call, issue.at, issue.at_ns),
+            _ => (*self.unknown_call.get_or_insert_with(unknown), 0, 0),
         }
     }
 }
@@ -75,13 +79,13 @@ impl<T: Fn(u64) -> u64> Pass<'_, T> {
             Record::Kernel(kernel) => self.kernel(&kernel),
             Record::Transfer {
                 kind,
-                command: Command { bytes, start_ns, end_ns, device },
+                command: Command { bytes, start_ns, end_ns, device, stream: queue },
                 correlation,
             } => {
                 stream.send(Event::TransferIssued {});
                 if end_ns != 0 || !self.is_forced {
-                    let call =
-                        self.decoder.call_of(&self.session.issued.find(correlation), process);
+                    let found = self.session.issued.find(correlation);
+                    let (call, at, queued_ns) = self.decoder.origin(&found, process);
                     let device = self.session.devices.id(device, process);
                     stream.send(Event::Transferred {
                         device,
@@ -91,6 +95,17 @@ impl<T: Fn(u64) -> u64> Pass<'_, T> {
                         start_ns,
                         end_ns,
                     });
+                    if process.traces {
+                        stream.send(Event::Ran {
+                            device,
+                            queue,
+                            work: kind.as_work(),
+                            at,
+                            queued_ns,
+                            start_ns,
+                            end_ns,
+                        });
+                    }
                 }
             }
             Record::Pool { device, in_use_bytes, held_bytes } => {
@@ -141,8 +156,8 @@ impl<T: Fn(u64) -> u64> Pass<'_, T> {
         let uncounted = match found {
             Found::Issue(Issue { work: Work::Launch { .. }, .. }) => None,
             Found::Overwritten if kernel.graph == 0 => None,
-            Found::Issue(Issue { work: Work::Other { process_bytes }, at_ns, .. }) => {
-                Some(Event::BlindLaunch { site, at: (self.ticks_of)(at_ns), process_bytes })
+            Found::Issue(Issue { work: Work::Other { process_bytes }, at, .. }) => {
+                Some(Event::BlindLaunch { site, at, process_bytes })
             }
             Found::Overwritten | Found::Never => {
                 Some(Event::Launch { site, at: process.clock.now(), memory: None })
@@ -167,14 +182,20 @@ impl<T: Fn(u64) -> u64> Pass<'_, T> {
             });
         }
         if end_ns != 0 || !self.is_forced {
-            let queued_ns = if let Found::Issue(issue) = found { issue.at_ns } else { 0 };
-            stream.send(Event::Completed {
-                site,
-                call: self.decoder.call_of(&found, process),
-                queued_ns,
-                start_ns,
-                end_ns,
-            });
+            let (call, at, queued_ns) = self.decoder.origin(&found, process);
+            stream.send(Event::Completed { site, call, queued_ns, start_ns, end_ns });
+            if process.traces {
+                let (device, queue) = (session.devices.id(device, process), kernel.stream);
+                stream.send(Event::Ran {
+                    device,
+                    queue,
+                    work: site,
+                    at,
+                    queued_ns,
+                    start_ns,
+                    end_ns,
+                });
+            }
         }
     }
 }

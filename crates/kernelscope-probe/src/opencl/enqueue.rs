@@ -99,7 +99,7 @@ impl Enqueue {
             driver.retain_event(event);
         }
         let thread = std::ptr::from_mut(stream) as usize;
-        if queue.pending.add(Command::new(event, call, work), lane, thread) {
+        if queue.pending.add(Command::new(event, call, start, work), lane, thread) {
             queue.pending.report(Reach::InPassing, stream);
         }
         if self.blocking {

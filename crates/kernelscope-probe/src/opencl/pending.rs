@@ -52,14 +52,16 @@ pub struct Command {
     event: Handle,
     /// The id of the call that issued it.
     call: u32,
+    /// When that call began.
+    at: u64,
     work: Work,
     /// A callback reports it as soon as it ends.
     is_watched: bool,
 }
 
 impl Command {
-    pub fn new(event: Handle, call: u32, work: Work) -> Self {
-        Self { event, call, work, is_watched: false }
+    pub fn new(event: Handle, call: u32, at: u64, work: Work) -> Self {
+        Self { event, call, at, work, is_watched: false }
     }
 }
 
@@ -77,6 +79,8 @@ pub enum Reach {
 pub struct Pending {
     driver: &'static Driver,
     device: u32,
+    /// Its queue's number, if a timeline is being kept.
+    traced_as: Option<u32>,
     /// Commands end in the order in which they are listed here.
     in_order: AtomicBool,
     first_thread: OnceLock<usize>,
@@ -107,10 +111,16 @@ struct Held {
 }
 
 impl Pending {
-    pub fn new(driver: &'static Driver, device: u32, in_order: bool) -> Self {
+    pub fn new(
+        driver: &'static Driver,
+        device: u32,
+        traced_as: Option<u32>,
+        in_order: bool,
+    ) -> Self {
         Self {
             driver,
             device,
+            traced_as,
             in_order: in_order.into(),
             first_thread: OnceLock::new(),
             new_lanes: Mutex::default(),
@@ -291,7 +301,7 @@ impl Pending {
     #[inline(always)]
     fn finish(
         &self,
-        &Command { event, call, work, .. }: &Command,
+        &Command { event, call, at, work, .. }: &Command,
         reach: Reach,
         stream: &mut Stream,
     ) -> bool {
@@ -306,31 +316,57 @@ impl Pending {
         super::sampling::report();
         let time_of = |event, name| self.driver.value(Query::Profiling(event), name).unwrap_or(0);
         let time = |name| time_of(event, name);
+        let trace = |stream: &mut Stream, work, [queued_ns, start_ns, end_ns]: [u64; 3]| {
+            if let Some(queue) = self.traced_as {
+                stream.send(Event::Ran {
+                    device: self.device,
+                    queue,
+                    work,
+                    at,
+                    queued_ns,
+                    start_ns,
+                    end_ns,
+                });
+            }
+        };
+        let complete =
+            |stream: &mut Stream, site, times @ [queued_ns, start_ns, end_ns]: [u64; 3]| {
+                stream.send(Event::Completed { site, call, queued_ns, start_ns, end_ns });
+                trace(stream, site, times);
+            };
         match (work, status) {
             // A driver that is shutting down does not answer. The command stays unfinished.
             (Work::Other, _) | (_, None) => {}
-            (Work::Kernel { site }, Some(COMPLETE)) => stream.send(Event::Completed {
+            (Work::Kernel { site }, Some(COMPLETE)) => complete(
+                stream,
                 site,
-                call,
-                queued_ns: time(PROFILING_QUEUED),
-                start_ns: time(PROFILING_START),
-                end_ns: time(PROFILING_END),
-            }),
-            (Work::Span { site, opener }, Some(COMPLETE)) => stream.send(Event::Completed {
+                [time(PROFILING_QUEUED), time(PROFILING_START), time(PROFILING_END)],
+            ),
+            (Work::Span { site, opener }, Some(COMPLETE)) => complete(
+                stream,
                 site,
-                call,
-                queued_ns: time_of(opener, PROFILING_QUEUED),
-                start_ns: time_of(opener, PROFILING_END),
-                end_ns: time(PROFILING_END),
-            }),
-            (Work::Transfer { kind, bytes }, Some(COMPLETE)) => stream.send(Event::Transferred {
-                device: self.device,
-                call,
-                kind,
-                bytes,
-                start_ns: time(PROFILING_START),
-                end_ns: time(PROFILING_END),
-            }),
+                [
+                    time_of(opener, PROFILING_QUEUED),
+                    time_of(opener, PROFILING_END),
+                    time(PROFILING_END),
+                ],
+            ),
+            (Work::Transfer { kind, bytes }, Some(COMPLETE)) => {
+                let (start_ns, end_ns) = (time(PROFILING_START), time(PROFILING_END));
+                stream.send(Event::Transferred {
+                    device: self.device,
+                    call,
+                    kind,
+                    bytes,
+                    start_ns,
+                    end_ns,
+                });
+                trace(
+                    stream,
+                    kind.as_work(),
+                    [self.traced_as.map_or(0, |_| time(PROFILING_QUEUED)), start_ns, end_ns],
+                );
+            }
             (_, Some(status)) => {
                 stream.send(work.without_times(self.device, call, status == COMPLETE))
             }

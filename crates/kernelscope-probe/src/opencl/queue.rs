@@ -35,6 +35,7 @@ pub struct Queue {
 
 #[derive(Default)]
 pub struct Queues {
+    ids: process::Ids,
     /// Released queues stay until their handle is reused, because their events outlive them.
     by_handle: Registry<Queue>,
     /// Those that may have, or get, pending commands.
@@ -62,7 +63,12 @@ impl Queues {
             driver,
             device,
             is_in_order,
-            pending: Pending::new(driver, device.id, is_in_order),
+            pending: Pending::new(
+                driver,
+                device.id,
+                process.traces.then(|| process.opencl.queues.ids.next()),
+                is_in_order,
+            ),
             hides_profiling: hides_profiling.into(),
             properties,
             waits_for_others: false.into(),

@@ -49,6 +49,9 @@ pub struct Innermost {
 /// The probe's `kernelscope_attach`: it returns [`WORDS`] words, or null.
 pub type Attach = extern "C" fn(version: u32, link: &'static Link) -> *const AtomicU64;
 
+/// The probe's `kernelscope_trace`, for a stretch of a scope in the totals that begin at `words`.
+pub type TraceScope = extern "C" fn(words: *const AtomicU64, path: u32, start: u64, end: u64);
+
 /// The first words.
 #[derive(Clone, Copy)]
 pub enum Header {
@@ -60,6 +63,8 @@ pub enum Header {
     /// Its scopes are NVTX ranges.
     HoldsRanges,
     UsesCounterClock,
+    /// A timeline is being kept.
+    WantsTrace,
     /// The peaks of the C library's heap, or 0.
     HeapInUse,
     HeapHeld,

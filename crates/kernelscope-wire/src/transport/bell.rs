@@ -18,6 +18,7 @@ const WORDS: usize = 2;
 const RINGS: usize = 0;
 const USES_COUNTER: usize = 1;
 const UNATTACHED: usize = 2;
+const TRACES: usize = 3;
 
 pub struct Bell(Mapping);
 
@@ -41,6 +42,15 @@ impl Bell {
 
     pub(super) fn clock(&self) -> Clock {
         Clock::from(self.cell(USES_COUNTER).load(Relaxed) != 0)
+    }
+
+    /// Has the processes that start from now on send what a timeline needs.
+    pub fn ask_for_trace(&self) {
+        self.cell(TRACES).store(1, Relaxed);
+    }
+
+    pub(super) fn wants_trace(&self) -> bool {
+        self.cell(TRACES).load(Relaxed) != 0
     }
 
     pub(super) fn count_unattached(&self) {

@@ -11,7 +11,9 @@ mod segment;
 mod sender;
 
 use std::fs::File;
+use std::io;
 use std::os::fd::AsRawFd;
+use std::path::Path;
 
 pub use bell::Bell;
 pub use receiver::{Arrival, Listener, Losses, Receiver, SharedTotals};
@@ -23,9 +25,16 @@ pub const SESSION_VARIABLE: &str = "KERNELSCOPE_SESSION";
 /// The longest text, in bytes, that is sure to fit in an event.
 pub const MAX_TEXT_BYTES: usize = 8192;
 
+const SOCKET: &str = "socket";
+
 /// A socket's path may have only 107 bytes, so it is reached through its open directory.
-fn socket_path(directory: &File) -> String {
-    format!("/proc/self/fd/{}/socket", directory.as_raw_fd())
+pub fn socket_in<R>(
+    directory: &Path,
+    name: &str,
+    reach: impl FnOnce(&str) -> io::Result<R>,
+) -> io::Result<R> {
+    let directory = File::open(directory)?;
+    reach(&format!("/proc/self/fd/{}/{name}", directory.as_raw_fd()))
 }
 
 /// The one byte that comes with a descriptor says what it holds.

@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use std::fs::File;
 use std::io::{self, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -15,7 +14,7 @@ use rustix::net::{self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
 
 use super::mapping::Mapping;
 use super::segment::{BODY_WORDS, CLOSED, MARK, Segment};
-use super::{Bell, TOTALS, segment, socket_path};
+use super::{Bell, SOCKET, TOTALS, segment, socket_in};
 use crate::totals::{self, Totals};
 use crate::{Clock, Event};
 
@@ -34,8 +33,7 @@ impl Listener {
     /// Listens in `directory`, which only this user may be able to enter.
     pub fn bind(directory: &Path, clock: Clock) -> io::Result<Self> {
         let bell = Arc::new(Bell::create(directory, clock)?);
-        let directory = File::open(directory)?;
-        let socket = UnixListener::bind(socket_path(&directory))?;
+        let socket = socket_in(directory, SOCKET, |path| UnixListener::bind(path))?;
         socket.set_nonblocking(true)?;
         Ok(Self { socket, bell, arriving: Vec::new() })
     }

@@ -1,6 +1,5 @@
 //! The writing side. It never blocks on the collector: what does not fit is dropped and counted.
 
-use std::fs::File;
 use std::io::{self, IoSlice};
 use std::mem::MaybeUninit;
 use std::os::fd::AsFd;
@@ -13,7 +12,7 @@ use rustix::net::{self, SendAncillaryBuffer, SendAncillaryMessage, SendFlags, So
 
 use super::mapping::{Mapping, claim_ahead};
 use super::segment::{BODY_WORDS, CHUNKS, CLOSED, Chunk, MARK, RESERVED_CHUNKS, Segment};
-use super::{Bell, EVENTS, TOTALS, segment, socket_path};
+use super::{Bell, EVENTS, SOCKET, TOTALS, segment, socket_in};
 use crate::totals::{self, Header, Totals};
 use crate::{Clock, Event};
 
@@ -55,11 +54,16 @@ impl Sender {
         totals
             .header(Header::UsesCounterClock)
             .store((self.clock() == Clock::Counter).into(), Relaxed);
+        totals.header(Header::WantsTrace).store(self.wants_trace().into(), Relaxed);
         Ok(totals)
     }
 
     pub fn clock(&self) -> Clock {
         self.link.bell.clock()
+    }
+
+    pub fn wants_trace(&self) -> bool {
+        self.link.bell.wants_trace()
     }
 
     /// A stream for the calling thread.
@@ -82,8 +86,9 @@ fn hand_over(directory: &Path, content: u8, words: usize) -> io::Result<Mapping>
     let (mapping, memory) = Mapping::create(words)?;
     let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
     let socket = net::socket_with(net::AddressFamily::UNIX, net::SocketType::STREAM, flags, None)?;
-    let directory = File::open(directory)?;
-    net::connect(&socket, &net::SocketAddrUnix::new(socket_path(&directory))?)?;
+    socket_in(directory, SOCKET, |path| {
+        Ok(net::connect(&socket, &net::SocketAddrUnix::new(path)?)?)
+    })?;
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut control = SendAncillaryBuffer::new(&mut space);
     let descriptors = [memory.as_fd()];

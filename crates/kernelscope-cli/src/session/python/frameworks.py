@@ -3,7 +3,6 @@
 It imports nothing that the program has not, and lets no exception of its own escape.
 """
 
-import _thread
 import os
 import sys
 
@@ -14,7 +13,6 @@ if TYPE_CHECKING:
     from typing import Any
 
 PROBE = os.environ.get("KERNELSCOPE_PROBE")
-SECONDS_BETWEEN_LOOKS = 0.5
 
 
 def report(function: str, name: str, *figures: int) -> None:
@@ -37,63 +35,21 @@ def listen_to_triton(knobs: "ModuleType") -> None:
     knobs.compilation.listener = listener
 
 
-class Allocator:
-    """PyTorch keeps its own peaks, but the program may reset them, or be killed."""
+def read_pytorch_at_exit(cuda: "ModuleType") -> None:
+    """Not from a thread, which could deadlock with an allocator that calls Python."""
 
-    def __init__(self, cuda: "ModuleType") -> None:
-        self.cuda = cuda
-        self.had_started = False
-        self.begin()
-        sys.modules["atexit"].register(self.end)
-        os.register_at_fork(before=self.note_fork, after_in_child=self.forked)
+    def read() -> None:
+        try:
+            for device in range(cuda.device_count() if cuda.is_initialized() else 0):
+                figures = cuda.memory_stats_as_nested_dict(device)
+                kinds = ("requested_bytes", "allocated_bytes", "reserved_bytes")
+                counts = [figures[kind]["all"]["peak"] for kind in kinds] + [figures["num_ooms"]]
+                if any(counts):
+                    report("kernelscope_allocator", f"PyTorch, device {device}", *counts)
+        except Exception:
+            pass
 
-    def begin(self) -> None:
-        self.lock = _thread.allocate_lock()
-        self.is_over = False
-        _thread.start_new_thread(self.watch, ())
-
-    def note_fork(self) -> None:
-        self.had_started = self.cuda.is_initialized()
-
-    def forked(self) -> None:
-        self.lock = _thread.allocate_lock()
-        # Only a child of a process that has not started CUDA can use it.
-        self.is_over = self.is_over or self.had_started
-        if not self.is_over:
-            self.begin()
-
-    def watch(self) -> None:
-        while not self.is_over:
-            sys.modules["time"].sleep(SECONDS_BETWEEN_LOOKS)
-            self.look()
-
-    def end(self) -> None:
-        self.look()
-        with self.lock:
-            self.is_over = True
-
-    def look(self) -> None:
-        with self.lock:
-            try:
-                if not self.is_over and self.cuda.is_initialized():
-                    for device in range(self.cuda.device_count()):
-                        self.look_at(device)
-            except Exception:
-                self.is_over = True
-
-    def look_at(self, device: int) -> None:
-        figures = self.cuda.memory_stats_as_nested_dict(device)
-        kinds = ("requested_bytes", "allocated_bytes", "reserved_bytes")
-        peaks = [figures[kind]["all"]["peak"] for kind in kinds]
-        if any(peaks) or figures["num_ooms"]:
-            report(
-                "kernelscope_allocator", f"PyTorch, device {device}", *peaks, figures["num_ooms"]
-            )
-
-
-def watch_pytorch(cuda: "ModuleType") -> None:
-    if getattr(sys.modules["torch.version"], "cuda", None):
-        Allocator(cuda)
+    sys.modules["atexit"].register(read)
 
 
 class Lookout:
@@ -105,8 +61,8 @@ class Lookout:
             "triton.knobs": ("compilation", (), listen_to_triton),
             "torch.cuda": (
                 "memory_stats_as_nested_dict",
-                ("atexit", "time", "torch.version"),
-                watch_pytorch,
+                ("atexit",),
+                read_pytorch_at_exit,
             ),
         }
 

@@ -141,6 +141,11 @@ impl Buffers {
         Some(&self.unions)
     }
 
+    pub fn forget_counts(&mut self) {
+        (self.count, self.bytes, self.unmatched_frees, self.peak_bytes) =
+            (0, 0, 0, self.live_bytes);
+    }
+
     pub fn totals(&self, nothing_lost: bool) -> AllocationTotals {
         AllocationTotals {
             count: self.count,

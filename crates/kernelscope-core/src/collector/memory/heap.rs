@@ -36,6 +36,10 @@ impl ModelHeap {
         if end >= self.top { self.top = start } else { self.open(start, end - start) }
     }
 
+    pub fn forget_peak(&mut self) {
+        self.highest_top = self.top;
+    }
+
     fn open(&mut self, start: u64, size: u64) {
         if size > 0 {
             self.by_size.insert((size, start));

@@ -141,6 +141,20 @@ impl KernelMemory {
         self.totals.downloaded_bytes = self.totals.downloaded_bytes.saturating_sub(bytes);
     }
 
+    /// What it noted on first meeting each buffer still holds.
+    pub fn forget(&mut self) {
+        let BufferUse { read_only, write_only, largest_buffer_bytes, .. } = self.totals;
+        *self = Self {
+            totals: BufferUse {
+                read_only,
+                write_only,
+                largest_buffer_bytes,
+                ..BufferUse::default()
+            },
+            ..Self::default()
+        };
+    }
+
     pub fn totals(&self) -> BufferUse {
         let mut totals = self.totals.clone();
         count_repeats(&mut totals, self.repeats, self.roots.len());

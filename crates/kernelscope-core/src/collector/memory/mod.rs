@@ -129,6 +129,20 @@ impl Memory {
         }
     }
 
+    pub fn live_bytes(&self) -> u64 {
+        self.buffers.live_bytes
+    }
+
+    /// Keeps only what is live.
+    pub fn forget(&mut self) {
+        self.kernels.iter_mut().for_each(KernelMemory::forget);
+        self.buffers.forget_counts();
+        self.heap.forget_peak();
+        self.peak_generation = self.buffers.generation;
+        (self.timeline, self.freed_since_peak, self.failures) = Default::default();
+        self.timeline.note(0, self.buffers.live_bytes);
+    }
+
     pub fn view(&mut self, key: u64, parent: u64, offset: u64, bytes: u64) {
         self.buffers.view(key, parent, offset, bytes);
         self.settle(0);
@@ -254,8 +268,11 @@ impl Memory {
             step_ns: timeline.step_ns(),
             steps: timeline.steps,
         };
-        let fullest =
-            if saw_all_frees && self.buffers.count > 0 { fullest } else { Fullest::default() };
+        let fullest = if saw_all_frees && (self.buffers.count > 0 || self.buffers.peak_bytes > 0) {
+            fullest
+        } else {
+            Fullest::default()
+        };
         AllocationTotals { failures: self.failures, fullest, ..self.buffers.totals(saw_all_frees) }
     }
 }

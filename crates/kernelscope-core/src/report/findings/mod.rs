@@ -3,6 +3,7 @@
 mod memory;
 mod time;
 
+use foldhash::HashMap;
 use serde::Serialize;
 
 use super::{DeviceView, Report, ratio, sort_descending};
@@ -143,4 +144,12 @@ pub(super) fn all(report: &Report, devices: &[DeviceView]) -> Vec<Finding> {
     });
     sort_descending(&mut findings, |finding| finding.estimated_saving_ms);
     findings
+}
+
+pub(super) fn by_subject(findings: &[Finding]) -> HashMap<&str, Vec<&Finding>> {
+    let mut all = HashMap::<_, Vec<_>>::default();
+    findings
+        .iter()
+        .for_each(|finding| all.entry(finding.subject.as_str()).or_default().push(finding));
+    all
 }

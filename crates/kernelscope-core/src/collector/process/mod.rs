@@ -1,5 +1,9 @@
 //! Routes the events of one process to the totals that they belong to.
 
+mod timeline;
+mod totals;
+mod window;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use kernelscope_wire::{Event, OVER_LIMIT_NAME, Transfer};
@@ -10,12 +14,10 @@ use super::devices::DeviceIndex;
 use super::memory::Memory;
 use super::samples::Samples;
 use super::site::Site;
-use super::{Shared, define, defined, entry_if_room};
+use super::tracer::Places;
+use super::{Mode, Shared, define, defined, entry_if_room};
 use crate::Merge;
-use crate::profile::{
-    AllocatorTotals, BufferUse, CPU_DEVICE, Device, KernelTotals, Operation, OperationTotals,
-    Process, Profile, Run, VariantKey,
-};
+use crate::profile::{AllocatorTotals, Device, Operation, OperationTotals, Profile, VariantKey};
 
 const MAX_NOTICES: usize = 32;
 
@@ -23,6 +25,9 @@ const MAX_NOTICES: usize = 32;
 pub struct ProcessTotals {
     /// What its threads recorded for themselves.
     pub recorded: Profile,
+    /// What they had when the window opened.
+    pub recorded_before: Profile,
+    places: Places,
     pid: u32,
     name: String,
 
@@ -40,6 +45,8 @@ pub struct ProcessTotals {
     transfers_ended: u64,
     transfers_untimed: u64,
     transfers_failed: u64,
+    /// Still running when the window opened.
+    transfers_from_before: u64,
     dropped: u64,
     /// Events that named something undefined, and records that never reached the probe.
     orphans: u64,
@@ -58,8 +65,15 @@ impl ProcessTotals {
 
     #[inline(always)]
     pub fn handle(&mut self, thread: u32, event: Event, shared: &mut Shared) {
-        if self.route(thread, event, shared).is_none() {
+        let routed = match shared.mode {
+            Mode::Closed => self.route_late(thread, event, shared),
+            _ => self.route(thread, event, shared),
+        };
+        if routed.is_none() {
             self.orphans.merge_from(&1);
+        }
+        if shared.mode == Mode::Tracing {
+            self.trace(thread, event, shared);
         }
     }
 
@@ -85,6 +99,9 @@ impl ProcessTotals {
             }
             Event::Completed { site, call, queued_ns, start_ns, end_ns } => {
                 let site = defined(&mut self.sites, site)?;
+                if site.ends_one_from_before() {
+                    return Some(());
+                }
                 let duration_ns = shared.devices.ran(site.device, start_ns, end_ns);
                 site.complete(queued_ns, start_ns, duration_ns);
                 if let Some(clock) = site.clock.as_ref().filter(|_| duration_ns.is_some()) {
@@ -92,6 +109,7 @@ impl ProcessTotals {
                 }
                 self.calls.issued(call, duration_ns.unwrap_or(0))?;
             }
+            Event::Scope { .. } | Event::Ran { .. } => {}
             _ => self.route_rare(event, shared)?,
         }
         Some(())
@@ -182,6 +200,11 @@ impl ProcessTotals {
             }
             Event::Failed { site } => defined(&mut self.sites, site)?.fail(),
             Event::TransferIssued {} => self.transfers_issued += 1,
+            Event::Transferred { .. } | Event::TransferFailed {}
+                if self.transfers_from_before > 0 =>
+            {
+                self.transfers_from_before -= 1
+            }
             Event::TransferFailed {} => {
                 self.transfers_ended += 1;
                 self.transfers_failed += 1;
@@ -233,105 +256,11 @@ impl ProcessTotals {
             | Event::Call { .. }
             | Event::Launch { .. }
             | Event::BlindLaunch { .. }
+            | Event::Scope { .. }
+            | Event::Ran { .. }
             | Event::Completed { .. } => unreachable!("routed in line"),
         }
         Some(())
-    }
-
-    /// A program may report, from its own events, work that the probe has seen too.
-    fn recorded_and_not_seen(&self) -> Profile {
-        let mut recorded = self.recorded.clone();
-        let kernels: BTreeSet<_> =
-            self.sites.iter().flatten().map(|site| &self.memory.name_of(site.kernel).1).collect();
-        let mut is_repeat = false;
-        let mut keep_unless = |is_seen: bool| {
-            is_repeat |= is_seen;
-            !is_seen
-        };
-        recorded.devices.retain(|key, device| {
-            if key.device.name != CPU_DEVICE {
-                device.kernels.retain(|name, _| keep_unless(kernels.contains(name)));
-                device.transfers.retain(|kind, _| {
-                    keep_unless(self.transfers.keys().any(|seen| seen.1 == *kind))
-                });
-            }
-            !device.kernels.is_empty() || !device.transfers.is_empty()
-        });
-        recorded.host.operations.retain(|kind, _| keep_unless(self.calls.has_seen(*kind)));
-        if is_repeat {
-            recorded.scopes.totals_mut().for_each(|scope| scope.reported_ns = 0);
-            recorded.notices.insert(
-                "Kernels and operations that the program reported, and that kernelscope also saw, \
-                 count once, as kernelscope saw them."
-                    .into(),
-            );
-        }
-        recorded
-    }
-
-    /// What is kept by kernel name and not by site, and device memory as a whole.
-    fn add_memory_to(&self, profile: &mut Profile, now_ns: u64, shared: &Shared) {
-        let (saw_all_frees, saw_all) =
-            (!self.structure_lost, self.dropped == 0 && self.orphans == 0);
-        let mut samples = self.samples.totals();
-        for (kernel, buffers) in self.memory.kernel_totals() {
-            let totals = KernelTotals {
-                buffers: if saw_all { buffers } else { BufferUse::unknown() },
-                samples: samples.remove(&kernel).filter(|_| saw_all).unwrap_or_default(),
-                ..KernelTotals::default()
-            };
-            let (device, name) = self.memory.name_of(kernel);
-            let kernels = &mut shared.devices.totals_in(profile, *device).kernels;
-            kernels.entry(name.clone()).and_modify(|known| known.merge_from(&totals));
-        }
-        let scope_of = |call| self.calls.scope_of(call);
-        profile.allocations.merge_from(&self.memory.totals(
-            saw_all_frees,
-            saw_all,
-            now_ns,
-            scope_of,
-        ));
-    }
-
-    /// Adds these totals to `profile`, and describes the process.
-    pub fn add_to(
-        &self,
-        profile: &mut Profile,
-        run: &Run,
-        now_ns: u64,
-        shared: &mut Shared,
-    ) -> Process {
-        let recorded = self.recorded_and_not_seen();
-        profile.merge_from(&recorded);
-        profile.failed_transfers.merge_from(&self.transfers_failed);
-        let mut launches = recorded.launches();
-        for site in self.sites.iter().flatten() {
-            let totals = site.totals(run, !self.structure_lost);
-            launches.merge_from(&site.launches());
-            profile.lost.unfinished.merge_from(&totals.unfinished);
-            profile.lost.invalid_timestamps.merge_from(&totals.untimed);
-            let kernels = &mut shared.devices.totals_in(profile, site.device).kernels;
-            let (_, name) = self.memory.name_of(site.kernel);
-            kernels.entry(name.clone()).or_default().merge_from(&totals);
-        }
-        self.add_memory_to(profile, now_ns, shared);
-        for ((device, operation), totals) in &self.transfers {
-            let transfers = &mut shared.devices.totals_in(profile, *device).transfers;
-            transfers.entry(*operation).or_default().merge_from(totals);
-        }
-        let lost = &mut profile.lost;
-        lost.unfinished.merge_from(&self.transfers_issued.saturating_sub(self.transfers_ended));
-        lost.invalid_timestamps.merge_from(&self.transfers_untimed);
-        lost.dropped.merge_from(&self.dropped.saturating_add(self.orphans));
-        profile.notices.merge_from(&self.notices);
-        self.builds.add_to(profile);
-        profile.allocators.merge_from(&self.allocators);
-        self.calls.add_to(profile);
-        // After a loss, a call that seems to be open may have ended long ago.
-        if self.dropped == 0 {
-            self.calls.add_open_time(now_ns, shared);
-        }
-        Process { pid: self.pid, name: self.name.clone(), launches }
     }
 }
 
