@@ -7,9 +7,9 @@
 mod support;
 
 use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use support::{Driver, Setting, program, succeed, text};
+use support::{Driver, Setting, peak_memory, program, succeed};
 
 const ROUNDS: usize = 9;
 const LAUNCHES: u64 = 2_000_000;
@@ -116,26 +116,6 @@ fn launch_cost(tools: &[Tool], setting: &Setting) {
         });
         println!("{name:<32}{:>14}{theirs:>18}{ratio:>14}", cell(ours));
     }
-}
-
-/// The sum of the peak resident memory of a command and its children, in MiB. Shared pages count
-/// once in each process.
-fn peak_memory(mut command: Command) -> f64 {
-    let mut child = command.stdout(Stdio::null()).spawn().unwrap();
-    let read = |pid: &str, file: &str| {
-        text(&std::fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default())
-    };
-    let (pid, mut peak) = (child.id().to_string(), 0.0f64);
-    while child.try_wait().unwrap().is_none() {
-        let children = read(&pid, &format!("task/{pid}/children"));
-        let kib = |pid| {
-            let status = read(pid, "status");
-            status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse::<f64>().ok()
-        };
-        peak = peak.max(children.split_whitespace().chain([pid.as_str()]).filter_map(kib).sum());
-        std::thread::sleep(Duration::from_millis(5));
-    }
-    peak / 1024.0
 }
 
 fn main() {

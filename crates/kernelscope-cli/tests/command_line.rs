@@ -6,15 +6,7 @@ use std::fs;
 use std::process::Command;
 
 use serde_json::json;
-use support::{Driver, KERNELSCOPE, Setting, program, succeed, text};
-
-#[track_caller]
-fn assert_fails(command: &mut Command, status: i32, message: &str) {
-    let output = command.output().unwrap();
-    let said = text(&output.stderr);
-    assert!(said.contains(message), "expected {message:?} in: {said}");
-    assert_eq!(output.status.code(), Some(status), "{said}");
-}
+use support::{Driver, KERNELSCOPE, Setting, assert_fails, program, succeed, text};
 
 /// A folder with `demo.kscope` in it.
 fn after_demo() -> Setting {

@@ -5,7 +5,7 @@ mod support;
 use std::fs;
 
 use support::cuda::Cuda;
-use support::{Driver, Setting, source, succeed, tool};
+use support::{Driver, Setting, python, source, succeed};
 
 const WHAT_IT_SEES: &str =
     "import sys; print(sorted(sys.modules), sys.path, getattr(sys, 'marked', 0))";
@@ -25,10 +25,6 @@ fn modules_and_path_are_as_in_a_bare_run_with_or_without_a_sitecustomize() {
         assert_eq!(run.stdout(), bare);
         assert!(bare.ends_with(marked) && !run.summary().contains("sitecustomize"));
     }
-}
-
-fn python() -> std::path::PathBuf {
-    tool("python/bin").join("python")
 }
 
 #[test]

@@ -2,15 +2,8 @@
 
 mod support;
 
-use std::path::{Path, PathBuf};
-
 use serde_json::{Value, json};
-use support::{Driver, KERNELSCOPE, Report, Setting, number, succeed, tool};
-
-/// `cargo test` builds it, as an example.
-fn scoped() -> PathBuf {
-    Path::new(KERNELSCOPE).with_file_name("examples/scoped")
-}
+use support::{Driver,  Report, Setting, number, scoped, succeed, tool};
 
 fn assert_shares_add_up(report: &Report) {
     let shares = report.rows("scopes").iter().filter_map(|scope| scope["self_share"].as_f64());

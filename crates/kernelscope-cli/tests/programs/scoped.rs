@@ -86,6 +86,30 @@ fn other_version() {
 fn main() {
     match std::env::args().nth(1).unwrap().as_str() {
         "opencl" => opencl(),
+        "nested" => (0..1000).for_each(|_| {
+            scope!("parent");
+            scope!("child");
+            scope!("grandchild");
+        }),
+        "named" => std::env::args().skip(2).for_each(|name| {
+            (0..20).for_each(|_| {
+                scope!(name);
+            })
+        }),
+        "deep" => {
+            let timers: Vec<_> = (0..10_000)
+                .map(|depth| kernelscope::Timer::start(format!("level {depth}")))
+                .collect();
+            timers.into_iter().rev().for_each(drop);
+        }
+        "phases" => {
+            for name in ["early", "inside", "late"] {
+                work(1);
+                drop(kernelscope::Timer::start(name));
+                std::io::Write::write_all(&mut std::io::stdout(), b"waiting\n").unwrap();
+                std::io::stdin().read_line(&mut String::new()).unwrap();
+            }
+        }
         "fork" => fork(),
         "twice" => work(2),
         "other-version" => other_version(),

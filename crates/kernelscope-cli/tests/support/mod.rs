@@ -6,8 +6,9 @@ pub mod cuda;
 use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::fs;
+use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output};
+use std::process::{Child, Command, Output, Stdio};
 use std::sync::{LazyLock, Mutex};
 use std::time::{Duration, Instant};
 
@@ -68,6 +69,74 @@ pub fn succeed(command: &mut Command) -> String {
     let output = command.output().unwrap();
     assert!(output.status.success(), "{command:?}: {}\n{}", output.status, text(&output.stderr));
     text(&output.stdout)
+}
+
+#[track_caller]
+pub fn assert_fails(command: &mut Command, status: i32, message: &str) {
+    let output = command.output().unwrap();
+    let said = text(&output.stderr);
+    assert!(said.contains(message), "expected {message:?} in: {said}");
+    assert_eq!(output.status.code(), Some(status), "{said}");
+}
+
+pub fn python() -> PathBuf {
+    tool("python/bin").join("python")
+}
+
+/// `cargo test` builds it, as an example.
+pub fn scoped() -> PathBuf {
+    Path::new(KERNELSCOPE).with_file_name("examples/scoped")
+}
+
+/// A child that does not outlive a failed test.
+pub struct Running(pub Child);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
+    }
+}
+
+impl Running {
+    /// Starts a run of `many phases`, and waits until it does.
+    pub fn phases(command: &mut Command) -> Self {
+        let mut running =
+            Self(command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());
+        running.await_pause();
+        running
+    }
+
+    pub fn await_pause(&mut self) {
+        self.0.stdout.as_mut().unwrap().read_exact(&mut [0; "waiting\n".len()]).unwrap();
+    }
+
+    pub fn go_on(&mut self) {
+        writeln!(self.0.stdin.as_ref().unwrap()).unwrap();
+    }
+
+    pub fn finish(mut self) {
+        assert!(self.0.wait().unwrap().success());
+    }
+}
+
+/// The sum of the peak resident memory of a command and its children, in MiB. Shared pages count
+/// once in each process.
+pub fn peak_memory(mut command: Command) -> f64 {
+    let mut child = command.stdout(Stdio::null()).spawn().unwrap();
+    let read = |pid: &str, file: &str| {
+        text(&std::fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default())
+    };
+    let (pid, mut peak) = (child.id().to_string(), 0.0f64);
+    while child.try_wait().unwrap().is_none() {
+        let children = read(&pid, &format!("task/{pid}/children"));
+        let kib = |pid| {
+            let status = read(pid, "status");
+            status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse::<f64>().ok()
+        };
+        peak = peak.max(children.split_whitespace().chain([pid.as_str()]).filter_map(kib).sum());
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    peak / 1024.0
 }
 
 pub fn median(rounds: usize, mut measure: impl FnMut() -> f64) -> f64 {
@@ -200,6 +269,13 @@ impl Setting {
     pub fn profiling(&self, program: impl AsRef<OsStr>, arguments: &[&str]) -> Command {
         let mut command = self.kernelscope(&["run", "-o", "run.kscope", "--"]);
         command.arg(program).args(arguments);
+        command
+    }
+
+    /// The command that runs `many`. The options are `run`'s.
+    pub fn many(&self, options: &[&str], arguments: &[impl AsRef<OsStr>]) -> Command {
+        let mut command = self.kernelscope(&["run"]);
+        command.args(options).arg("--").arg(program("many")).args(arguments);
         command
     }
 

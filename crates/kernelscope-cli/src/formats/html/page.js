@@ -1,5 +1,4 @@
 // Lays out the report. Names go in as text, never as markup.
-"use strict";
 
 /**
  * @typedef {{is: "gap"} | {is: "title", text: string}
@@ -42,12 +41,27 @@ function lay(block) {
       document.title = `${block.text.slice(0, 80)} – kernelscope`;
       return [make("h1", {}, block.text)];
     case "paragraph": {
-      const lead = make("span", { className: "lead" }, block.tone === "warning" ? "" : block.lead.trimStart());
-      return [make(block.tone === "heading" ? "h3" : "p", { className: block.tone }, lead, block.text)];
+      const lead = make(
+        "span",
+        { className: "lead" },
+        block.tone === "warning" ? "" : block.lead.trimStart(),
+      );
+      return [
+        make(block.tone === "heading" ? "h3" : "p", { className: block.tone }, lead, block.text),
+      ];
     }
     case "bar": {
-      const figures = [block.label, block.duration, block.percent].map((text) => make("span", {}, text));
-      return [make("div", { className: "meter" }, ...figures, withShare(make("div", { className: "track" }), block.share))];
+      const figures = [block.label, block.duration, block.percent].map((text) =>
+        make("span", {}, text),
+      );
+      return [
+        make(
+          "div",
+          { className: "meter" },
+          ...figures,
+          withShare(make("div", { className: "track" }), block.share),
+        ),
+      ];
     }
     case "table": {
       const [head, ...rows] = [block.title, ...block.names].map((name, line) => {
@@ -55,7 +69,9 @@ function lay(block) {
         return make("tr", {}, make("th", { title: name }, name), ...cells);
       });
       const table = make("table", {}, make("thead", {}, head), make("tbody", {}, ...rows));
-      const more = block.hidden ? [make("p", { className: "faint" }, `and ${block.hidden.toLocaleString("en")} more`)] : [];
+      const more = block.hidden
+        ? [make("p", { className: "faint" }, `and ${block.hidden.toLocaleString("en")} more`)]
+        : [];
       return [make("div", { className: "scroll" }, table, ...more)];
     }
     default:
@@ -106,10 +122,13 @@ function draw(element) {
   Plotly.react(element, [chart.trace], layout, { displayModeBar: false, responsive: true });
 }
 
-const drawAll = () => charts.forEach((_, element) => draw(element));
+function drawAll() {
+  for (const element of charts.keys()) draw(element);
+}
 
 /** Plotly reads its labels as a kind of HTML. @param {string} text */
-const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+const plain = (text) =>
+  text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 
 /** @param {Histogram} histogram */
 function histogramChart({ from, width, bins, marks }) {
@@ -128,11 +147,24 @@ function histogramChart({ from, width, bins, marks }) {
       hovertemplate: "%{y:,} from %{x}<extra></extra>",
     },
     layout: {
-      xaxis: { type: "log", tickformat: ".3~s", ticksuffix: "s", range: [-margin, last + 1 + margin].map((bin) => Math.log10(seconds(bin))) },
+      xaxis: {
+        type: "log",
+        tickformat: ".3~s",
+        ticksuffix: "s",
+        range: [-margin, last + 1 + margin].map((bin) => Math.log10(seconds(bin))),
+      },
       yaxis: { title: { text: "launches", standoff: 8 } },
       shapes: marks.map(([, at]) => {
         const x = 10 ** (at - 9);
-        return { type: "line", x0: x, x1: x, yref: "paper", y0: 0, y1: 1, line: { color: warm, width: 1, dash: "dot" } };
+        return {
+          type: "line",
+          x0: x,
+          x1: x,
+          yref: "paper",
+          y0: 0,
+          y1: 1,
+          line: { color: warm, width: 1, dash: "dot" },
+        };
       }),
       annotations: marks.map(([name, at, text], line) => ({
         text: `${name} ${text}`,
@@ -162,19 +194,24 @@ function memoryChart(steps, stepMs) {
       line: { shape: "hv", color: colour("accent") },
       hovertemplate: "%{y} at %{x}<extra></extra>",
     },
-    layout: { xaxis: { ticksuffix: " s" }, yaxis: { ticksuffix: ` ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`, hoverformat: ".3~r" } },
+    layout: {
+      xaxis: { ticksuffix: " s" },
+      yaxis: { ticksuffix: ` ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`, hoverformat: ".3~r" },
+    },
   };
 }
 
 /** @param {Flame[]} flames */
 function flameChart(flames) {
   const depths = new Map();
-  flames.forEach(({ id, parent }) => depths.set(id, (depths.get(parent) ?? 0) + 1));
+  for (const { id, parent } of flames) depths.set(id, (depths.get(parent) ?? 0) + 1);
   const levels = Math.min(Math.max(...depths.values()), 16) + 1;
   const [scope, call] = [colour("warm"), colour("accent")];
   // Each is given what its children leave, so that rounding cannot make it narrower than they are.
   const own = new Map(flames.map(({ id, ms }) => [id, ms]));
-  flames.forEach(({ parent, ms }) => parent === null || own.set(parent, Math.max((own.get(parent) ?? 0) - ms, 0)));
+  for (const { parent, ms } of flames) {
+    if (parent !== null) own.set(parent, Math.max((own.get(parent) ?? 0) - ms, 0));
+  }
   return {
     trace: {
       type: "icicle",
@@ -184,7 +221,10 @@ function flameChart(flames) {
       values: [0, ...own.values()],
       hovertext: ["", ...flames.map(({ about }) => about)],
       hoverinfo: "label+text",
-      marker: { colors: [colour("faint"), ...flames.map(({ isCall }) => (isCall ? call : scope))], line: { color: colour("card"), width: 1 } },
+      marker: {
+        colors: [colour("faint"), ...flames.map(({ isCall }) => (isCall ? call : scope))],
+        line: { color: colour("card"), width: 1 },
+      },
       leaf: { opacity: 1 },
       textfont: { color: colour("card") },
       tiling: { orientation: "v", flip: "y" },
@@ -200,16 +240,24 @@ function flameChart(flames) {
 const view = { column: -1, isDescending: true, limit: ROWS_AT_ONCE, chosen: 0 };
 const search = /** @type {HTMLInputElement} */ (find("#search"));
 const lowerNames = data.names.map((name) => name.toLowerCase());
-const histogram = make("div", { className: "chart", role: "img", ariaLabel: "Histogram of its durations" });
+const histogram = make("div", {
+  className: "chart",
+  role: "img",
+  ariaLabel: "Histogram of its durations",
+});
 
 /** @param {number} kernel */
 function choose(kernel) {
   view.chosen = kernel;
-  document.querySelectorAll("tr[data-kernel]").forEach((row) => row.classList.toggle("chosen", row.getAttribute("data-kernel") === `${kernel}`));
+  find("#list").querySelector(".chosen")?.classList.remove("chosen");
+  find("#list").querySelector(`[data-kernel="${kernel}"]`)?.classList.add("chosen");
   /** @type {[Block[], ?Histogram]} */
   const [blocks, bins] = JSON.parse(details[kernel]);
   const firstTable = blocks.findIndex((block) => block.is === "table");
-  const [[name, ...facts], rest] = [blocks.slice(0, firstTable).flatMap(lay), blocks.slice(firstTable)];
+  const [[name, ...facts], rest] = [
+    blocks.slice(0, firstTable).flatMap(lay),
+    blocks.slice(firstTable),
+  ];
   /** @param {Block} block */
   const isNarrow = (block) => block.is === "table" && block.columns.length <= 2;
   histogram.hidden = !bins;
@@ -238,16 +286,30 @@ function listKernels() {
   if (view.column >= 0) kernels.sort(order);
   const share = data.headings.indexOf("share");
   const rows = kernels.slice(0, view.limit).map((kernel, line) => {
-    const button = make("button", { type: "button", title: data.names[kernel], tabIndex: line ? -1 : 0 }, data.names[kernel]);
+    const button = make(
+      "button",
+      { type: "button", title: data.names[kernel], tabIndex: line ? -1 : 0 },
+      data.names[kernel],
+    );
     const name = withShare(make("th", {}, button), (data.rows[kernel][share]?.[0] ?? 0) / 100);
     const cells = data.rows[kernel].map(([, text]) => make("td", {}, text));
-    const row = make("tr", { className: kernel === view.chosen ? "chosen" : "", onclick: () => choose(kernel) }, name, ...cells);
+    const row = make(
+      "tr",
+      { className: kernel === view.chosen ? "chosen" : "", onclick: () => choose(kernel) },
+      name,
+      ...cells,
+    );
     row.dataset.kernel = `${kernel}`;
     return row;
   });
   find("#list tbody").replaceChildren(...rows);
-  const [shown, all] = [rows.length, wanted ? kernels.length : lowerNames.length].map((count) => count.toLocaleString("en"));
-  find("#shown").textContent = rows.length < lowerNames.length ? `${shown} of ${all} kernels${wanted ? " that match" : ""}` : "";
+  const [shown, all] = [rows.length, wanted ? kernels.length : lowerNames.length].map((count) =>
+    count.toLocaleString("en"),
+  );
+  find("#shown").textContent =
+    rows.length < lowerNames.length
+      ? `${shown} of ${all} kernels${wanted ? " that match" : ""}`
+      : "";
   find("#more").hidden = rows.length === kernels.length;
 }
 
@@ -255,8 +317,11 @@ function setUpKernels() {
   /** @type {HTMLElement[]} */
   const headings = ["kernel", ...data.headings].map((text, column) => {
     const sort = () => {
-      Object.assign(view, { column, isDescending: view.column === column ? !view.isDescending : column > 0 });
-      headings.forEach((heading) => heading.removeAttribute("aria-sort"));
+      Object.assign(view, {
+        column,
+        isDescending: view.column === column ? !view.isDescending : column > 0,
+      });
+      for (const heading of headings) heading.removeAttribute("aria-sort");
       headings[column].ariaSort = view.isDescending ? "descending" : "ascending";
       listKernels();
     };
@@ -270,7 +335,9 @@ function setUpKernels() {
   };
   find("#list tbody").onkeydown = (event) => {
     const row = /** @type {HTMLElement} */ (event.target).closest("tr");
-    const next = { ArrowDown: row?.nextElementSibling, ArrowUp: row?.previousElementSibling }[event.key]?.querySelector("button");
+    const next = { ArrowDown: row?.nextElementSibling, ArrowUp: row?.previousElementSibling }[
+      event.key
+    ]?.querySelector("button");
     if (!next) return;
     event.preventDefault();
     next.focus();
@@ -285,11 +352,16 @@ function setUp() {
   find("#title").append(...sections.title.flatMap(lay));
   const findings = sections.findings.flatMap(lay).slice(1);
   find("#findings").classList.toggle("has-some", findings.length > 0);
-  find("#findings").append(make("h2", {}, "What to fix"), ...(findings.length ? findings : ["Nothing stands out."]));
+  find("#findings").append(
+    make("h2", {}, "What to fix"),
+    ...(findings.length ? findings : ["Nothing stands out."]),
+  );
   find("#time").append(grouped(sections.time));
-  for (const name of ["memory", "transfers", "builds", "scopes"]) find(`#${name}`).append(...sections[name].flatMap(lay));
+  for (const name of ["memory", "transfers", "builds", "scopes"])
+    find(`#${name}`).append(...sections[name].flatMap(lay));
   find("#scopes").append(...sections.calls.flatMap(lay));
-  for (const name of ["time", "memory", "transfers", "builds"]) find(`#${name}`).hidden = !sections[name].length;
+  for (const name of ["time", "memory", "transfers", "builds"])
+    find(`#${name}`).hidden = !sections[name].length;
   find("#scopes").hidden = !sections.scopes.length && !sections.calls.length;
   find("#kernels").hidden = !data.names.length;
 
@@ -302,7 +374,9 @@ function setUp() {
   prefersDark.onchange = drawAll;
   find("#theme").onclick = () => {
     const { style } = document.documentElement;
-    style.colorScheme = (style.colorScheme ? style.colorScheme === "dark" : prefersDark.matches) ? "light" : "dark";
+    style.colorScheme = (style.colorScheme ? style.colorScheme === "dark" : prefersDark.matches)
+      ? "light"
+      : "dark";
     drawAll();
   };
   addEventListener("load", drawAll);
