@@ -68,7 +68,8 @@ impl Compiled {
         self.sections.iter().map(size).sum::<usize>().max(1) as u64
     }
 
-    pub(crate) fn encode(&self, digest: &Digest) -> Vec<u8> {
+    #[doc(hidden)]
+    pub fn encode(&self, digest: &Digest) -> Vec<u8> {
         let mut file = [&SIGNATURE[..], &[0; 32], digest, &self.compile_ns.to_le_bytes()].concat();
         for piece in self.sections.iter().flat_map(|(name, bytes)| [name.as_bytes(), bytes]) {
             file.extend((piece.len() as u64).to_le_bytes());
@@ -80,7 +81,8 @@ impl Compiled {
     }
 
     /// `None` unless the file is whole.
-    pub(crate) fn decode(file: &[u8]) -> Option<(Digest, Self)> {
+    #[doc(hidden)]
+    pub fn decode(file: &[u8]) -> Option<(Digest, Self)> {
         let (checksum, rest) = file.strip_prefix(SIGNATURE)?.split_first_chunk::<32>()?;
         (blake3::hash(rest) == *checksum).then_some(())?;
         let (digest, rest) = rest.split_first_chunk()?;

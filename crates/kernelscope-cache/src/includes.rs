@@ -85,7 +85,7 @@ fn named(text: &[u8], is_optional: bool) -> Result<Include, String> {
     })?;
     // Compilers read a backslash as a slash on one system and not on another.
     if name.contains('\\') {
-        return Err(format!("the include {name} has a backslash"));
+        return Err(format!("an include has a backslash: {name}"));
     }
     Ok(Include { name: name.into(), is_quoted: text[0] == b'"', is_optional })
 }
@@ -141,8 +141,9 @@ pub fn hash(roots: &[Include], search: &Search) -> Result<blake3::Hash, String> 
             implied.into_iter().chain(search.folders.iter().map(|f| (f.as_path(), true)))
         {
             let path = folder.join(&include.name);
-            let unreadable =
-                |error: io::Error| format!("{} cannot be read: {error}", path.display());
+            let unreadable = |error: io::Error| {
+                format!("an include cannot be read: {}: {error}", path.display())
+            };
             let Some((identity, size)) = regular_file(&path).map_err(unreadable)? else {
                 hasher.update(b"-");
                 continue;
@@ -166,7 +167,7 @@ pub fn hash(roots: &[Include], search: &Search) -> Result<blake3::Hash, String> 
         if !is_found && search.has_system_folders {
             let verb = if include.is_optional { "asks after" } else { "includes" };
             return Err(format!(
-                "it {verb} {}, which is in none of its include folders",
+                "it {verb} a file that is in none of its include folders: {}",
                 include.name.display()
             ));
         }

@@ -42,7 +42,7 @@ pub fn include_folders(options: &[String]) -> Result<Vec<PathBuf>, String> {
             // NVRTC takes "-I /x" as one option.
             let folder = folder.strip_prefix('=').unwrap_or(folder).trim();
             if folder.contains(['"', ',']) && !Path::new(folder).is_dir() {
-                return Err(format!("the include folder {folder} may stand for others"));
+                return Err(format!("an include folder may stand for others: {folder}"));
             }
             folders.push(folder.into());
         } else if let Some(definition) = value_of(&["-define-macro", "-undefine-macro", "-D", "-U"])
@@ -52,7 +52,7 @@ pub fn include_folders(options: &[String]) -> Result<Vec<PathBuf>, String> {
             || option.contains('/')
             || OPAQUE.iter().any(|start| option.starts_with(start))
         {
-            return Err(format!("the option {word} may name a file"));
+            return Err(format!("an option may name a file: {word}"));
         }
     }
     Ok(folders)

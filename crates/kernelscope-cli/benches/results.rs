@@ -27,7 +27,8 @@ fn commands() {
     fs::write(setting.path("budget"), "[[kernel]]\npattern = '*'\np99_ms = 1").unwrap();
     let sizes = ["10", "10000", "100000"];
     for size in sizes {
-        succeed(&mut setting.many(&["--trace", "-o", size], &["kernels", size, "20"]));
+        succeed(&mut setting.many(&["--trace", "-o", size], &["kernels", size, "10"]));
+        setting.report(&[size, "--top", "0"]).assert_nothing_lost();
     }
     println!("{:<28}{:>9}{:>9}{:>9}", "ms, for so many kernels", sizes[0], sizes[1], sizes[2]);
     let formats = ["text", "json", "csv", "markdown", "html", "perfetto"]

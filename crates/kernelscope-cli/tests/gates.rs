@@ -41,14 +41,21 @@ fn verdicts<'a>(comparison: &'a Value, kind: &str) -> Vec<(&'a str, &'a str)> {
 #[test]
 fn one_run_a_side_passes_noise_names_a_doubling_and_admits_too_little_data() {
     let setting = Setting::new(Driver::Null);
-    for (file, count, blur) in
-        [("a", 50, 100.0), ("b", 50, 108.0), ("slow", 50, 200.0), ("few", 3, 200.0)]
-    {
+    for (file, count, blur) in [
+        ("a", 50, 100.0),
+        ("b", 50, 108.0),
+        ("slow", 50, 200.0),
+        ("few", 3, 200.0),
+        ("hint", 50, 130.0),
+    ] {
         record(&setting, file, count, &[("blur", blur), ("edges", 20.0)]);
     }
-    for (new, status, verdict) in
-        [("b", 0, "no_change"), ("slow", 1, "regression"), ("few", 0, "inconclusive")]
-    {
+    for (new, status, verdict) in [
+        ("b", 0, "no_change"),
+        ("slow", 1, "regression"),
+        ("few", 0, "inconclusive"),
+        ("hint", 0, "inconclusive"),
+    ] {
         let (code, comparison) = diff(&setting, "a", new);
         assert_eq!(
             (code, comparison["verdict"].as_str(), verdicts(&comparison, "kernel")[0]),
@@ -90,6 +97,28 @@ fn five_runs_a_side_tell_a_smaller_change_and_what_came_and_went() {
     ];
     assert_eq!((code, verdicts(&comparison, "kernel")), (1, expected.into()));
     assert_has!(comparison, { "base_runs": 5, "new_runs": 5, "warnings": [] });
+}
+
+#[test]
+fn a_kernel_that_runs_once_is_judged_by_repeated_runs_and_one_at_other_sizes_is_not_judged() {
+    let setting = Setting::new(Driver::Null);
+    for run in 0..3 {
+        record(&setting, &format!("base/{run}.kscope"), 1, &[("once", 10.0)]);
+        record(&setting, &format!("new/{run}.kscope"), 1, &[("once", 20.0)]);
+    }
+    assert_eq!(diff(&setting, "base", "new").0, 1);
+
+    let pocl = Setting::new(Driver::Pocl);
+    for (file, arguments) in
+        [("small", &["launch_bound"][..]), ("large", &["launch_bound", "mended"])]
+    {
+        succeed(
+            pocl.kernelscope(&["run", "-o", file]).arg(support::program("faults")).args(arguments),
+        );
+    }
+    let (_, comparison) = diff(&pocl, "small", "large");
+    assert_has!(comparison["rows"][0], { "verdict": "inconclusive", "reason": "other sizes" });
+    assert_has!(comparison, { "verdict": "inconclusive" });
 }
 
 #[test]

@@ -3,7 +3,7 @@
 mod support;
 
 use serde_json::{Value, json};
-use support::{Driver,  Report, Setting, number, scoped, succeed, tool};
+use support::{Driver, Report, Setting, number, scoped, succeed, tool};
 
 fn assert_shares_add_up(report: &Report) {
     let shares = report.rows("scopes").iter().filter_map(|scope| scope["self_share"].as_f64());

@@ -2,9 +2,9 @@
 
 use kernelscope_core::profile::{Ending, Run};
 use kernelscope_core::text::{Layout, kernel_detail, summary};
-use kernelscope_core::{Collector, Merge, Profile, Report};
+use kernelscope_core::{Collector, Merge, ProcessId, Profile, Report};
 use kernelscope_wire::{
-    ADDRESS_BIT, Access, BuildStep, Code, Event, Origin, Role, Touch, Transfer,
+    ADDRESS_BIT, Access, BuildStep, Code, Event, Issue, Origin, Role, TickScale, Touch, Transfer,
 };
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -28,6 +28,13 @@ fn site(id: u32, name: &str, global: &'static [u64]) -> Event<'static> {
 
 /// The profile of a run of one second. Each event comes with its thread.
 fn replay_threads(events: &[(u32, Event)], dropped_from_journal: u64) -> Profile {
+    let (mut collector, process) = started();
+    events.iter().for_each(|(thread, event)| collector.sink(process)(*thread, *event));
+    collector.set_dropped(process, dropped_from_journal, dropped_from_journal > 0);
+    collector.snapshot(1000 * MS)
+}
+
+fn started() -> (Collector, ProcessId) {
     let ending = Some(Ending::Exit(0));
     let mut collector =
         Collector::new(Run { command: vec!["./app".into()], ending, ..Run::default() });
@@ -53,10 +60,8 @@ fn replay_threads(events: &[(u32, Event)], dropped_from_journal: u64) -> Profile
         },
         site(0, "blur", &[512, 512]),
     ];
-    let all = definitions.map(|event| (1, event)).into_iter().chain(events.iter().copied());
-    all.for_each(|(thread, event)| collector.sink(process)(thread, event));
-    collector.set_dropped(process, dropped_from_journal, dropped_from_journal > 0);
-    collector.snapshot(1000 * MS)
+    definitions.into_iter().for_each(|event| collector.sink(process)(1, event));
+    (collector, process)
 }
 
 fn allocate(key: u64, bytes: u64) -> Event<'static> {
@@ -78,7 +83,12 @@ fn execution(site: u32, start_ms: u64, length_ms: u64, memory: &[u64]) -> [Event
     let (start_ns, end_ns) = (start_ms * MS, (start_ms + length_ms) * MS);
     [
         Event::Launch { site, at: start_ns, memory: Some(memory) },
-        Event::Completed { site, call: WAIT, queued_ns: start_ns - MS, start_ns, end_ns },
+        Event::Completed {
+            site,
+            issue: Issue { call: WAIT, queue: 0, at: start_ns, queued_ns: start_ns - MS },
+            start_ns,
+            end_ns,
+        },
     ]
 }
 
@@ -98,10 +108,10 @@ fn typical() -> Profile {
         },
         Event::Call { name: ALLOCATE, start: 400 * MS, end: 401 * MS },
         allocate(8, 3 << 20),
-        Event::TransferIssued {},
+        Event::TransferIssued { at: 0 },
         Event::Transferred {
             device: 0,
-            call: WAIT,
+            issue: Issue { call: WAIT, ..Issue::default() },
             kind,
             bytes: Some(3 << 20),
             start_ns: 402 * MS,
@@ -277,4 +287,41 @@ fn a_buffer_of_the_peak_names_the_scope_that_used_it() {
     let call = Event::Call { name: 3, start: 0, end: 1 };
     let report = Report::new(replay(&[&solve[..], &[call], &execution(0, 5, 1, &[8])].concat()));
     assert_eq!(report.device_memory.peak_buffers.unwrap()[0].scope.as_deref(), Some("solve"));
+}
+
+#[test]
+fn a_window_has_the_commands_issued_in_it_and_the_busy_time_inside_it() {
+    let (mut collector, process) = started();
+    let launch = |at| Event::Launch { site: 0, at: at * MS, memory: None };
+    // The device's clock is a second ahead.
+    let end = |at, start, end| {
+        let issue = Issue { call: WAIT, queue: 0, at: at * MS, queued_ns: (1000 + at) * MS };
+        Event::Completed {
+            site: 0,
+            issue,
+            start_ns: (1000 + start) * MS,
+            end_ns: (1000 + end) * MS,
+        }
+    };
+    let send = |collector: &mut Collector, events: &[Event]| {
+        events.iter().for_each(|event| collector.sink(process)(1, *event))
+    };
+    send(&mut collector, &[launch(10), Event::Enter { name: WAIT, at: 20 * MS }]);
+    collector.open_window(100 * MS, 100 * MS);
+    collector.set_scale(TickScale::NANOSECONDS.starting_at(100 * MS));
+    let wait = Event::Call { name: WAIT, start: 20 * MS, end: 130 * MS };
+    send(&mut collector, &[launch(110), end(110, 140, 145), wait, end(10, 90, 130), launch(150)]);
+    collector.close_window(200 * MS);
+    send(&mut collector, &[launch(210), end(210, 211, 212), end(150, 190, 260)]);
+
+    let report = Report::new(collector.snapshot(100 * MS));
+    let (kernel, run) = (&report.kernels[0], &report.run);
+    assert_eq!(
+        (kernel.total_executions, kernel.total_execution_time_ms, run.lost),
+        (2, Some(75.0), Default::default())
+    );
+    assert_eq!(
+        (run.devices[0].busy_ms, run.host.waiting_ms),
+        (Some(30.0 + 5.0 + 10.0), Some(30.0))
+    );
 }

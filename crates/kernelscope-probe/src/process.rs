@@ -19,8 +19,7 @@ use crate::{cuda, nvtx, opencl};
 pub struct Process {
     pub sender: Sender,
     pub clock: Clock,
-    /// Whether a timeline is being kept.
-    pub traces: bool,
+
     pub calibration: Calibration,
     pub call_ids: Ids,
     pub device_ids: Ids,
@@ -72,7 +71,7 @@ impl Process {
         let clock = sender.clock();
         Some(Self {
             clock,
-            traces: sender.wants_trace(),
+
             sender,
             call_ids: Ids::default(),
             device_ids: Ids::default(),

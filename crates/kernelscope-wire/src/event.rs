@@ -62,6 +62,36 @@ word_enum! {
     }
 }
 
+/// Where a command came from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Issue {
+    pub call: u32,
+    pub queue: u32,
+    /// The start of that call, or 0 if it is unknown.
+    pub at: u64,
+    pub queued_ns: u64,
+}
+
+impl crate::codec::Field<'_> for Issue {
+    #[inline(always)]
+    fn words(&self) -> usize {
+        3
+    }
+
+    #[inline(always)]
+    fn encode(&self, put: &mut impl FnMut(u64)) {
+        [u64::from(self.call) | u64::from(self.queue) << 32, self.at, self.queued_ns]
+            .into_iter()
+            .for_each(put);
+    }
+
+    #[inline(always)]
+    fn decode(words: &mut &[u64]) -> Option<Self> {
+        let &[ids, at, queued_ns] = words.split_off(..3)? else { return None };
+        Some(Self { call: ids as u32, queue: (ids >> 32) as u32, at, queued_ns })
+    }
+}
+
 events! {
     /// The first event of a process.
     Process { name: &'a str },
@@ -104,13 +134,13 @@ events! {
     /// Its arguments cannot be seen. `process_bytes` is what its process held on its device.
     BlindLaunch[site: u32] { at: u64, process_bytes: u64 },
     Refused[site: u32] { at: u64 },
-    /// `call` is the one that issued it.
-    Completed[site: u32] { call: u32, queued_ns: u64, start_ns: u64, end_ns: u64 },
-    Failed[site: u32] {},
+    Completed[site: u32] { issue: Issue, start_ns: u64, end_ns: u64 },
+    /// This and the other `at`s of a command are the start of the call that issued it.
+    Failed[site: u32] { at: u64 },
 
-    TransferIssued {},
-    Transferred[device: u32] { call: u32, kind: Transfer, bytes: Option<u64>, start_ns: u64, end_ns: u64 },
-    TransferFailed {},
+    TransferIssued { at: u64 },
+    Transferred[device: u32] { issue: Issue, kind: Transfer, bytes: Option<u64>, start_ns: u64, end_ns: u64 },
+    TransferFailed { at: u64 },
 
     Allocate[call: u32] { key: u64, bytes: u64, access: Access, origin: Origin, at: u64 },
     /// For its size, or for lack of memory.
@@ -132,20 +162,6 @@ events! {
     Allocator { name: &'a str, requested_bytes: Option<u64>, in_use_bytes: u64, held_bytes: u64, failures: Option<u64> },
     /// Records that were lost before they reached the probe.
     Dropped { count: u64 },
-    /// These are sent only for a timeline. `name` is that of a [`Event::CallName`].
+    /// It is sent only for a timeline. `name` is that of a [`Event::CallName`].
     Scope[name: u32] { start: u64, end: u64 },
-    /// `work` is a kernel's site, or a number from [`Transfer::as_work`].
-/// `at` is the start of the call that issued it, or 0.
-    Ran[device: u32] { queue: u32, work: u32, at: u64, queued_ns: u64, start_ns: u64, end_ns: u64 },
-}
-
-impl Transfer {
-    /// It counts down from the top, where no site's id is.
-    pub fn as_work(self) -> u32 {
-        !(self as u32)
-    }
-
-    pub fn of_work(work: u32) -> Option<Self> {
-        Self::ALL.get(!work as usize).copied()
-    }
 }

@@ -8,6 +8,8 @@ mod clock;
 mod code;
 mod codec;
 mod event;
+pub mod recent;
+pub mod sync;
 pub mod totals;
 #[cfg(all(feature = "transport", target_os = "linux"))]
 pub mod transport;
@@ -15,5 +17,6 @@ pub mod transport;
 pub use clock::{Calibration, Clock, TickScale, monotonic_ns};
 pub use code::Code;
 pub use event::{
-    ADDRESS_BIT, Access, BuildStep, Event, OBSERVED, OVER_LIMIT_NAME, Origin, Role, Touch, Transfer,
+    ADDRESS_BIT, Access, BuildStep, Event, Issue, OBSERVED, OVER_LIMIT_NAME, Origin, Role, Touch,
+    Transfer,
 };

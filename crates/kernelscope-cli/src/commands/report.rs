@@ -102,13 +102,21 @@ pub fn run(arguments: Arguments) -> Result<u8> {
         _ => {
             arguments.top.inspect(|top| keep_first(&mut report, *top));
             match format {
-                Format::Csv => csv::render(&report, arguments.table)?,
+                Format::Csv => {
+                    // A table has no place for them.
+                    Page::warnings(&report.run)
+                        .sentences()
+                        .for_each(|warning| say(printable(warning)));
+                    csv::render(&report, arguments.table)?
+                }
                 Format::Html => formats::html::render(&report)?,
                 _ => formats::json::render(&report)?,
             }
         }
     };
     output.write(text.as_bytes())?;
+    // Freeing a large report would take a fifth of the time, just before the process ends.
+    std::mem::forget(report);
     Ok(0)
 }
 

@@ -92,7 +92,7 @@ pub fn spawn(program: &mut Command, session: &Path) -> io::Result<Child> {
 
 impl Child {
     /// `None` only if the system has lost track of it.
-    pub fn wait(mut self) -> Option<Ending> {
+    pub fn wait(&mut self) -> Option<Ending> {
         loop {
             // Any child: as a container's first process, kernelscope inherits the orphans.
             match wait(WaitOptions::NOHANG) {

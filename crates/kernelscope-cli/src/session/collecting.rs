@@ -6,7 +6,7 @@ use std::sync::mpsc::SyncSender;
 use std::time::{Duration, Instant};
 
 use kernelscope_core::profile::Run;
-use kernelscope_core::text::units::{bytes, counted, duration};
+use kernelscope_core::text::units::{bytes, duration};
 use kernelscope_core::{Collector, ProcessId, Profile};
 use kernelscope_wire::Calibration;
 use kernelscope_wire::transport::{Arrival, Listener, Receiver, SharedTotals};
@@ -47,6 +47,8 @@ struct Process {
     id: ProcessId,
     events: Receiver,
     totals: Vec<SharedTotals>,
+    /// Its events' turnover at the last roll call.
+    turnover: f64,
 }
 
 impl Process {
@@ -86,13 +88,11 @@ impl Collecting {
                 return self.finish();
             }
             let calls_roll = last_roll_call.elapsed() >= LONGEST_SLEEP;
-            if calls_roll {
-                last_roll_call = Instant::now();
-            }
+            let can_pause = calls_roll
+                && self.can_pause(std::mem::replace(&mut last_roll_call, Instant::now()).elapsed());
             has_news |= self.drain(calls_roll) | live.was_asked_for();
-            if last_snapshot.elapsed()
-                >= if has_news { gap } else { gap.max(BETWEEN_IDLE_SNAPSHOTS) }
-            {
+            let due = if has_news { gap } else { gap.max(BETWEEN_IDLE_SNAPSHOTS) };
+            if can_pause && last_snapshot.elapsed() >= due {
                 last_snapshot = Instant::now();
                 let snapshot = Arc::new(self.snapshot(self.now_ns()));
                 live.set(Arc::clone(&snapshot));
@@ -118,7 +118,7 @@ impl Collecting {
             None => self.open_window(),
             Some(_) => {
                 self.catch_up();
-                self.collector.close_window();
+                self.collector.close_window(self.calibration.now());
                 self.closed_ns = Some(self.calibration.elapsed_ns());
             }
         }
@@ -130,11 +130,21 @@ impl Collecting {
             self.opened = Some((0, self.calibration.scale().parts().0));
         } else {
             self.catch_up();
-            let (opened_ns, _) =
+            let (opened_ns, ticks) =
                 *self.opened.insert((self.calibration.elapsed_ns(), self.calibration.now()));
-            self.collector.open_window(opened_ns);
+            self.collector.open_window(opened_ns, ticks);
         }
         self.plan.trace_bytes.inspect(|limit| self.collector.start_trace(*limit));
+    }
+
+    /// Whether every process, at the rate that it has had `lately`, has room for the time of a snapshot.
+    fn can_pause(&mut self, lately: Duration) -> bool {
+        let growth = |process: &mut Process| {
+            let turnover = process.events.turnover();
+            turnover - std::mem::replace(&mut process.turnover, turnover)
+        };
+        let fastest = self.processes.iter_mut().map(growth).fold(0.0, f64::max);
+        fastest * self.collector.snapshot_cost().div_duration_f64(lately) < 0.25
     }
 
     fn catch_up(&mut self) {
@@ -163,6 +173,7 @@ impl Collecting {
                         id: collector.start_process(pid),
                         events,
                         totals: vec![],
+                        turnover: 0.0,
                     });
                 }
                 (Arrival::Totals(totals), Some(process)) => process.totals.push(totals),
@@ -190,21 +201,26 @@ impl Collecting {
     fn snapshot(&mut self, now_ns: u64) -> Profile {
         self.processes.iter().for_each(|process| process.read_totals(&mut self.collector));
         let mut profile = self.collector.snapshot(now_ns);
-        let Some((opened_ns, _)) = self.opened else {
-            let delay = duration(self.plan.delay.as_secs_f64() * 1e3);
+        let shown = |time: Duration| duration(time.as_secs_f64() * 1e3);
+        let (delay, length) =
+            (shown(self.plan.delay), self.closed_ns.and(self.plan.duration).map(shown));
+        if self.opened.is_none() {
             let runs =
                 profile.runs.into_iter().map(|run| Run { processes: Vec::new(), ..run }).collect();
             profile.notices.insert(format!(
                 "Nothing was recorded, because the delay of {delay} had not passed."
             ));
             return Profile { runs, notices: profile.notices, ..Profile::default() };
-        };
-        if opened_ns > 0 || self.closed_ns.is_some() {
-            let [from, to] = [opened_ns, opened_ns + now_ns].map(|ns| duration(ns as f64 / 1e6));
-            profile
-                .notices
-                .insert(format!("Only the part from {from} to {to} of the run was recorded."));
         }
+        let part = match (self.plan.delay.is_zero(), length) {
+            (true, None) => return profile,
+            (true, Some(length)) => format!("in the first {length}"),
+            (false, None) => format!("after the first {delay}"),
+            (false, Some(length)) => format!("in the {length} after the first {delay}"),
+        };
+        profile
+            .notices
+            .insert(format!("Only the calls and commands that were issued {part} were recorded."));
         profile
     }
 
@@ -218,8 +234,8 @@ impl Collecting {
         profile.runs[0].processes_missed = self.processes.len() as u64 + u64::from(unattached);
         profile.traces.extend(self.collector.take_trace());
         if let Some(full) = profile.traces.iter().find(|trace| trace.left_out > 0) {
-            let (limit, what) = (bytes(full.limit_bytes), counted(full.left_out, "later entry"));
-            profile.notices.insert(format!("The timeline reached its limit of {limit}, and left out {what}. The statistics cover them. See --trace-limit and --delay."));
+            let limit = bytes(full.limit_bytes);
+            profile.notices.insert(format!("The timeline reached its limit of {limit}, and leaves out what came later. The statistics cover that too. See --trace-limit and --delay."));
         }
         profile
     }

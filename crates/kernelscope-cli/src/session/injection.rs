@@ -22,6 +22,7 @@ const PYTHON: [(&str, &str); 2] = [
     ("sitecustomize.py", include_str!("python/sitecustomize.py")),
     ("frameworks.py", include_str!("python/frameworks.py")),
 ];
+const PREFIX: &str = "kernelscope-";
 const PROBE_NAME: &str = "libkernelscope_probe.so";
 
 /// A private directory with the probe in it. It is removed when this is dropped.
@@ -42,10 +43,8 @@ impl Injection {
         let flags = statvfs(&parent)?.f_flag;
         ensure!(!flags.contains(StatVfsMountFlags::NOEXEC), "it is mounted noexec");
         let private = Permissions::from_mode(0o700);
-        let directory = tempfile::Builder::new()
-            .prefix("kernelscope-")
-            .permissions(private)
-            .tempdir_in(parent)?;
+        let directory =
+            tempfile::Builder::new().prefix(PREFIX).permissions(private).tempdir_in(parent)?;
         fs::write(directory.path().join(PROBE_NAME), PROBE)?;
         PYTHON.iter().try_for_each(|(name, text)| fs::write(directory.path().join(name), text))?;
         Ok(Self(directory))
@@ -96,5 +95,14 @@ impl Injection {
             .filter(|entry| Some(entry) != outer_run.as_ref());
         env::join_paths([self.directory().into()].into_iter().chain(theirs))
             .expect("no part has a colon")
+    }
+}
+
+/// Removes a folder if it is a run's.
+pub fn remove(directory: &Path) {
+    let has_our_name =
+        directory.file_name().is_some_and(|name| name.as_bytes().starts_with(PREFIX.as_bytes()));
+    if has_our_name && directory.join(PROBE_NAME).exists() {
+        let _ = fs::remove_dir_all(directory);
     }
 }

@@ -70,7 +70,8 @@ impl Session {
         let bell = self.listener.bell();
         self.plan.trace_bytes.inspect(|_| bell.ask_for_trace());
         let calibration = Calibration::start(self.clock);
-        let child = child::spawn(&mut program, self.injection.directory()).map_err(StartError)?;
+        let mut child =
+            child::spawn(&mut program, self.injection.directory()).map_err(StartError)?;
 
         let live = Arc::new(Live::default());
         // `top` says so itself if it finds nothing to watch.
@@ -97,6 +98,8 @@ impl Session {
         });
         profile.notices.extend(explanation::if_empty(&profile, program.get_program()));
         profile.notices.extend(notices);
+        // Before the witness would, so that the two do not get in each other's way.
+        drop(self.injection);
         Ok(profile)
     }
 }

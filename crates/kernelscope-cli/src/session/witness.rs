@@ -3,8 +3,10 @@
 //! The program already has the second kind, whether it came from the terminal, `kill %1` or a
 //! service manager, and many programs take a repeat for an order to quit at once. The signal itself
 //! does not say how it was sent. So a small process stands in the group and is asked if it got one.
+//! It outlives kernelscope by a moment, and so it also cleans up.
 #![allow(unsafe_code)]
 
+use std::env;
 use std::io::{self, Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
@@ -53,6 +55,9 @@ impl Witness {
             io::stdout().write_all(&[got.max(0) as u8])?;
             io::stdout().flush()?;
         }
+        // If kernelscope was killed, nobody else is left to do this.
+        env::var_os(SESSION_VARIABLE)
+            .inspect(|directory| super::injection::remove(directory.as_ref()));
         Ok(0)
     }
 }

@@ -106,14 +106,28 @@ impl Calls {
         let duration_ns = shared.scale.duration_ns(end.saturating_sub(start));
         named.totals.durations.record(duration_ns);
         self.just_ended = (thread, name);
-        if matches!(named.role, Role::Wait | Role::Build) {
+        self.end_wait(thread, name, start, end, shared)
+    }
+
+    /// What a call means for the host's time, which counts even if it began outside the window.
+    #[inline]
+    pub fn end_wait(
+        &mut self,
+        thread: u32,
+        name: u32,
+        start: u64,
+        end: u64,
+        shared: &mut Shared,
+    ) -> Option<()> {
+        let role = defined(&mut self.names, name)?.role;
+        if matches!(role, Role::Wait | Role::Build) {
             if self.latest.take_if(|(owner, _)| *owner == thread).is_none() {
                 self.open.remove(&thread);
             }
             shared.host.add(
-                named.role,
+                role,
                 shared.scale.instant_ns(start),
-                shared.scale.instant_ns(end),
+                shared.scale.instant_ns(end.min(shared.window.end)),
             );
         }
         Some(())

@@ -11,6 +11,12 @@ const EARLIEST_REAL_NS: u64 = 1000;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct DeviceIndex(usize);
 
+impl DeviceIndex {
+    pub fn number(self) -> u32 {
+        self.0 as u32
+    }
+}
+
 pub struct Devices {
     host: String,
     rank: Option<u32>,
@@ -20,6 +26,8 @@ pub struct Devices {
 struct Activity {
     key: DeviceKey,
     busy: IntervalUnion,
+    /// What is recorded, by its own clock.
+    window: (u64, u64),
     has_invalid_timestamps: bool,
     clock: ClockEvidence,
 }
@@ -72,6 +80,7 @@ impl Devices {
         self.devices.push(Activity {
             key,
             busy: IntervalUnion::default(),
+            window: (0, u64::MAX),
             has_invalid_timestamps: false,
             clock: ClockEvidence::default(),
         });
@@ -89,7 +98,7 @@ impl Devices {
         if !activity.clock.is_proven() {
             activity.clock.weigh(start_ns, end_ns);
         }
-        activity.busy.add(start_ns, end_ns);
+        activity.busy.add(start_ns.max(activity.window.0), end_ns.min(activity.window.1));
         Some(duration_ns)
     }
 
@@ -112,6 +121,11 @@ impl Devices {
 
     pub fn name_of(&self, index: DeviceIndex) -> &str {
         &self.devices[index.0].key.device.name
+    }
+
+    #[inline]
+    pub fn set_window(&mut self, device: DeviceIndex, window: (u64, u64)) {
+        self.devices[device.0].window = window;
     }
 
     pub fn forget(&mut self) {

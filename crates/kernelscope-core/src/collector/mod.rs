@@ -16,9 +16,12 @@ mod site;
 mod tracer;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use foldhash::HashSet;
-use kernelscope_wire::totals::Totals;
+use kernelscope_wire::totals::{Header, Totals};
 use kernelscope_wire::{Event, TickScale};
 
 use crate::Merge;
@@ -46,7 +49,10 @@ pub struct Collector {
 
 /// What the processes of a run have in common.
 struct Shared {
-    mode: Mode,
+    /// With no window and no timeline.
+    is_plain: bool,
+    /// What is recorded, in the host's ticks.
+    window: Range<u64>,
     tracer: Option<Tracer>,
     scale: TickScale,
     devices: Devices,
@@ -55,12 +61,10 @@ struct Shared {
     programs: Limited<u64>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Mode {
-    Counting,
-    Tracing,
-    /// The window that is recorded has ended.
-    Closed,
+impl Shared {
+    fn is_closed(&self) -> bool {
+        self.window.end < u64::MAX
+    }
 }
 
 /// Admits up to [`MAX_NAMES`] distinct keys.
@@ -85,7 +89,8 @@ impl<K: std::hash::Hash + Eq> Limited<K> {
 impl Collector {
     pub fn new(run: Run) -> Self {
         let shared = Shared {
-            mode: Mode::Counting,
+            is_plain: true,
+            window: 0..u64::MAX,
             tracer: None,
             scale: TickScale::NANOSECONDS,
             devices: Devices::new(&run),
@@ -109,7 +114,7 @@ impl Collector {
 
     /// Keeps a timeline of up to `limit_bytes` from now on.
     pub fn start_trace(&mut self, limit_bytes: u64) {
-        (self.shared.mode, self.shared.tracer) = (Mode::Tracing, Some(Tracer::new(limit_bytes)));
+        (self.shared.is_plain, self.shared.tracer) = (false, Some(Tracer::new(limit_bytes)));
     }
 
     pub fn take_trace(&mut self) -> Option<Trace> {
@@ -123,8 +128,11 @@ impl Collector {
         })
     }
 
-    /// Forgets all that happened in the first `delay_ns`. The scale must count from then too.
-    pub fn open_window(&mut self, delay_ns: u64) {
+    /// Forgets all that happened in the first `delay_ns`, up to `ticks`. The scale must count from
+    /// then too.
+    pub fn open_window(&mut self, delay_ns: u64, ticks: u64) {
+        (self.shared.is_plain, self.shared.window.start, self.run.delay_ns) =
+            (false, ticks, delay_ns);
         self.run.started_at = self.run.time_at(delay_ns);
         self.run.processes.clear();
         self.run.process_count = self.processes.iter().flatten().count() as u64;
@@ -136,8 +144,8 @@ impl Collector {
     }
 
     /// From now on only the ends of earlier commands count.
-    pub fn close_window(&mut self) {
-        self.shared.mode = Mode::Closed;
+    pub fn close_window(&mut self, ticks: u64) {
+        (self.shared.is_plain, self.shared.window.end, self.run.went_on) = (false, ticks, true);
     }
 
     pub fn start_process(&mut self, pid: u32) -> ProcessId {
@@ -145,8 +153,8 @@ impl Collector {
             self.processes.push(None);
             self.processes.len() - 1
         });
-        self.processes[index] = Some(ProcessTotals::new(pid));
-        self.run.process_count += 1;
+        self.processes[index].insert(ProcessTotals::new(pid)).is_late = self.shared.is_closed();
+        self.run.process_count += u64::from(!self.shared.is_closed());
         ProcessId(index)
     }
 
@@ -164,7 +172,11 @@ impl Collector {
     /// Sets how many of a process's events were dropped so far, and whether allocations, frees
     /// or builds may be among them.
     pub fn set_dropped(&mut self, process: ProcessId, events: u64, structural: bool) {
-        if let Some(totals) = &mut self.processes[process.0] {
+        let is_closed = self.shared.is_closed();
+        if let Some(totals) = self.processes[process.0]
+            .as_mut()
+            .filter(|totals| events > 0 && (!is_closed || totals.has_commands_in_flight()))
+        {
             totals.set_dropped(events, structural);
         }
     }
@@ -175,14 +187,18 @@ impl Collector {
         process: ProcessId,
         all: impl IntoIterator<Item = Totals<'a>>,
     ) {
-        let mut recorded = Profile::default();
+        let (mut recorded, mut resets) = (Profile::default(), 0);
         for totals in all {
+            resets ^= totals.header(Header::ResetAt).load(Relaxed);
             recorded.merge_from(&crate::recorded::read(totals, &self.run));
             self.recorded_tags.extend(totals.tags());
         }
         if let Some(totals) =
-            self.processes[process.0].as_mut().filter(|_| self.shared.mode != Mode::Closed)
+            self.processes[process.0].as_mut().filter(|_| !self.shared.is_closed())
         {
+            if std::mem::replace(&mut totals.resets, resets) != resets {
+                totals.recorded_before = Profile::default();
+            }
             recorded.subtract(&totals.recorded_before);
             totals.recorded = recorded;
         }
@@ -193,6 +209,14 @@ impl Collector {
         if let Some(totals) = self.processes[process.0].take() {
             add_process(&totals, now_ns, &mut self.shared, &mut self.run, &mut self.ended);
         }
+    }
+
+    /// Roughly how long a snapshot would take now.
+    pub fn snapshot_cost(&self) -> Duration {
+        let (live, ended) = (self.processes.iter().flatten(), self.ended.devices.values());
+        let rows: usize =
+            live.map(ProcessTotals::rows).chain(ended.map(|device| device.kernels.len())).sum();
+        Duration::from_micros(5 * rows as u64)
     }
 
     /// The profile as it stands `now_ns` into the run.
@@ -221,6 +245,9 @@ fn add_process(
     run: &mut Run,
     profile: &mut Profile,
 ) {
+    if totals.is_late {
+        return;
+    }
     let process = totals.add_to(profile, run, now_ns, shared);
     if run.processes.len() < MAX_LISTED_PROCESSES {
         run.processes.push(process);

@@ -19,8 +19,6 @@ pub struct Site {
     sampled: Occurrences,
     failed: u64,
     untimed: u64,
-    /// Launched before the window opened, and still running.
-    from_before: u64,
     /// Kept out of `steady`, because it often holds a compile.
     first: Option<Execution>,
     steady: Distribution,
@@ -72,7 +70,7 @@ impl Site {
             sampled: Occurrences::NONE,
             failed: 0,
             untimed: 0,
-            from_before: 0,
+
             first: None,
             steady: Distribution::default(),
             queue_wait: Distribution::default(),
@@ -120,19 +118,10 @@ impl Site {
     }
 
     pub fn forget(&mut self) {
-        let fresh = Self::new(self.device, self.clock.is_some(), self.kernel, self.key.clone());
-        *self = Self { from_before: self.unfinished(), ..fresh };
-    }
-
-    #[inline]
-    pub fn ends_one_from_before(&mut self) -> bool {
-        self.from_before.checked_sub(1).map(|left| self.from_before = left).is_some()
+        *self = Self::new(self.device, self.clock.is_some(), self.kernel, self.key.clone());
     }
 
     pub fn fail(&mut self) {
-        if self.ends_one_from_before() {
-            return;
-        }
         self.failed += 1;
         self.clock.iter_mut().for_each(|clock| clock.end(0));
     }

@@ -31,7 +31,8 @@ pub enum TrackKey {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum NameKey {
     Call(u32),
-    Work(u32),
+    Site(u32),
+    Transfer(u8),
 }
 
 impl Tracer {

@@ -48,7 +48,7 @@ impl KernelTotals {
     /// The durations of all timed executions.
     pub fn durations(&self) -> Distribution {
         let mut durations = Distribution::default();
-        self.variants.0.values().for_each(|variant| durations.merge_from(&variant.durations()));
+        self.variants.totals().for_each(|variant| durations.merge_from(&variant.durations()));
         durations
     }
 
@@ -58,7 +58,7 @@ impl KernelTotals {
         self.untimed += timed;
         self.first = None;
         self.queue_wait = Distribution::default();
-        for variant in self.variants.0.values_mut() {
+        for (_, variant) in &mut self.variants.0 {
             (variant.warm_ups, variant.steady) = Default::default();
         }
         timed
@@ -146,15 +146,41 @@ impl VariantTotals {
     }
 }
 
+/// Sorted by key. Most kernels have one, for which a map would take kilobytes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Variants(pub BTreeMap<VariantKey, VariantTotals>);
+pub struct Variants(pub Vec<(VariantKey, VariantTotals)>);
+
+impl Variants {
+    pub fn keys(&self) -> impl Iterator<Item = &VariantKey> {
+        self.0.iter().map(|(key, _)| key)
+    }
+
+    pub fn totals(&self) -> impl Iterator<Item = &VariantTotals> {
+        self.0.iter().map(|(_, totals)| totals)
+    }
+
+    /// Where it is, or where it belongs.
+    pub fn place_of(&self, key: &VariantKey) -> Result<usize, usize> {
+        self.0.binary_search_by(|(known, _)| known.cmp(key))
+    }
+}
 
 impl Merge for Variants {
     fn merge_from(&mut self, other: &Self) {
+        let others = VariantKey::default();
         for (key, totals) in &other.0 {
-            let has_room = self.0.len() < MAX_VARIANTS || self.0.contains_key(key);
-            let key = if has_room { key.clone() } else { VariantKey::default() };
-            self.0.entry(key).or_default().merge_from(totals);
+            let key = if self.0.len() < MAX_VARIANTS || self.place_of(key).is_ok() {
+                key
+            } else {
+                &others
+            };
+            match self.place_of(key) {
+                Ok(place) => self.0[place].1.merge_from(totals),
+                Err(place) => {
+                    self.0.reserve_exact(1);
+                    self.0.insert(place, (key.clone(), totals.clone()));
+                }
+            }
         }
     }
 }

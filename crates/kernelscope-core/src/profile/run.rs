@@ -15,6 +15,10 @@ pub struct Run {
     pub tags: BTreeMap<String, String>,
     pub started_at: Timestamp,
     pub duration_ns: u64,
+    /// How long the program had run by `started_at`.
+    pub delay_ns: u64,
+    /// The program went on after the part that was recorded.
+    pub went_on: bool,
     /// `None` if the program was still running when the profile was written.
     pub ending: Option<Ending>,
     /// The first of the processes that were measured.

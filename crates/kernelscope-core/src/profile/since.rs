@@ -114,7 +114,9 @@ fn kernel(later: &mut KernelTotals, earlier: &KernelTotals) -> bool {
     sum(&mut later.buffers.proved_bytes, earlier.buffers.proved_bytes);
     each_pair(&mut later.samples, &earlier.samples, count);
     later.memory_sampled.take_if(|_| earlier.memory_sampled.is_some());
-    each_pair(&mut later.variants.0, &earlier.variants.0, |later, earlier| {
+    later.variants.0.retain_mut(|(key, later)| {
+        let Ok(place) = earlier.variants.place_of(key) else { return true };
+        let earlier = &earlier.variants.0[place].1;
         later.warm_ups = later.warm_ups.since(&earlier.warm_ups);
         later.steady = later.steady.since(&earlier.steady);
         later.warm_ups.count() > 0 || later.steady.count() > 0

@@ -28,7 +28,7 @@ pub struct ProgramStatistics {
 pub(super) fn rows(profile: &Profile) -> Vec<ProgramStatistics> {
     let mut kernels_of = BTreeMap::<_, BTreeSet<_>>::new();
     for (name, kernel) in profile.devices.values().flat_map(|device| &device.kernels) {
-        for program in kernel.variants.0.keys().filter_map(|key| key.program) {
+        for program in kernel.variants.keys().filter_map(|key| key.program) {
             kernels_of.entry(program).or_default().insert(name);
         }
     }

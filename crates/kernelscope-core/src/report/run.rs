@@ -20,6 +20,10 @@ pub struct RunSummary {
     pub signal: Option<i32>,
     /// The program exited by itself, and every process was measured to its end.
     pub complete: bool,
+    /// `--delay` left out its beginning.
+    pub began_earlier: bool,
+    /// `--duration` left out its end.
+    pub went_on: bool,
     pub run_count: usize,
     pub processes: Vec<ProcessSummary>,
     pub process_count: u64,
@@ -103,6 +107,8 @@ impl RunSummary {
                 Ending::Signal(signal) => Some(signal),
                 Ending::Exit(_) => None,
             }),
+            began_earlier: runs.iter().any(|run| run.delay_ns > 0),
+            went_on: runs.iter().any(|run| run.went_on),
             run_count: runs.len(),
             processes: runs.iter().flat_map(processes_of).collect(),
             process_count: sum(|run| run.process_count),
@@ -134,7 +140,7 @@ fn processes_of(run: &Run) -> impl Iterator<Item = ProcessSummary> {
 impl DeviceSummary {
     fn new(view: &DeviceView) -> Self {
         let DeviceView { device, totals, .. } = view;
-        let variants = totals.kernels.values().flat_map(|kernel| kernel.variants.0.values());
+        let variants = totals.kernels.values().flat_map(|kernel| kernel.variants.totals());
         let kernels = variants.flat_map(|variant| [&variant.warm_ups, &variant.steady]);
         let transfers = totals.transfers.values().map(|transfer| &transfer.durations);
         let kernel_ns: f64 = kernels.fold(0.0, |sum, durations| sum + durations.sum() as f64);

@@ -44,7 +44,7 @@ impl Vectorization {
         }
         let known: f64 = all - unknown;
         let is_rust =
-            totals.variants.0.keys().all(|key| key.program.is_none() && key.global.is_empty());
+            totals.variants.keys().all(|key| key.program.is_none() && key.global.is_empty());
         let least_share = if is_rust { LEAST_COVERED_OF_RUST } else { LEAST_COVERED_ON_A_DEVICE };
         let covers_it = all >= least_share * fractional_ms(totals.durations().sum() as f64);
         (known >= LEAST_SAMPLED_MS && unknown <= MOST_IN_DOUBT * all && covers_it).then_some(())?;

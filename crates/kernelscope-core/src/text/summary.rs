@@ -98,7 +98,10 @@ fn time_spent(page: &mut Page, run: &RunSummary) {
     for (index, device) in run.devices.iter().enumerate() {
         let mut parts = vec![("kernels", device.kernel_ms), ("transfers", device.transfer_ms)];
         let commands_ms = device.kernel_ms.unwrap_or(0.0) + device.transfer_ms.unwrap_or(0.0);
-        if device.busy_ms.is_some_and(|busy_ms| commands_ms > 1.01 * busy_ms) {
+        if run.began_earlier || run.went_on {
+            // The commands that were issued in a window need not be those that ran in it.
+            parts = vec![("busy", device.busy_ms)];
+        } else if device.busy_ms.is_some_and(|busy_ms| commands_ms > 1.01 * busy_ms) {
             parts.push(("overlapped", device.busy_ms.map(|busy_ms| commands_ms - busy_ms)));
         }
         parts.push(("idle", device.idle_ms));
@@ -247,7 +250,11 @@ fn memory(page: &mut Page, report: &Report, limit: usize) {
         facts += &format!("; at most {} held at once{holder}", bytes(peak));
     }
     if let Some(live @ 1..) = memory.live_bytes {
-        facts += &format!("; {} never freed", bytes(live));
+        facts += &format!(
+            "; {} {}",
+            bytes(live),
+            if report.run.went_on { "still held" } else { "never freed" }
+        );
     }
     let lead = if rows.is_empty() { "" } else { "  " };
     page.paragraph(Tone::Plain, lead, &facts);

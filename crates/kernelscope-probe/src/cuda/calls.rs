@@ -9,7 +9,7 @@ use kernelscope_wire::{Event, Role};
 
 use super::arguments::Arguments;
 use super::cupti::{Cupti, Lent};
-use super::issued::{Issue, Work};
+use super::issued::{Origin, Work};
 use super::{Session, launches, memory};
 use crate::process::Process;
 use crate::recorder::{Recorder, Thread};
@@ -99,7 +99,7 @@ impl Call {
     pub fn issue(&self, work: Work) {
         self.session.issued.note(
             self.about.correlation,
-            Issue { call: self.id.0, at: self.start, at_ns: self.session.cupti.now_ns(), work },
+            Origin { call: self.id.0, at: self.start, at_ns: self.session.cupti.now_ns(), work },
         );
     }
 }
@@ -219,8 +219,8 @@ _ if role == Role::Allocate && succeeded => memory::allocated(&call, recorder.pr
         _ if (role == Role::Allocate || entry.api == Api::Create) && status == CUDA_ERROR_OUT_OF_MEMORY => recorder.stream.send(Event::AllocationFailed {}),
         Api::Upload { .. } | Api::Download { .. } if succeeded => recorder.stream.send(memory::touched(&call)?),
         Api::Upload { .. } | Api::Download { .. } | Api::OtherTransfer { .. } if !succeeded => {
-            recorder.stream.send(Event::TransferIssued {});
-            recorder.stream.send(Event::TransferFailed {});
+            recorder.stream.send(Event::TransferIssued { at: call.start });
+            recorder.stream.send(Event::TransferFailed { at: call.start });
         }
         Api::LaunchGraph if !succeeded => recorder.process.notice("The driver refused to launch a graph."),
         Api::Conditional if succeeded => recorder.process.notice(

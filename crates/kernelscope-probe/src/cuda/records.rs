@@ -4,10 +4,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use kernelscope_cupti::Record;
 use kernelscope_cupti::layout::{Command, Kernel};
-use kernelscope_wire::{Event, OBSERVED, Role, monotonic_ns};
+use kernelscope_wire::recent::Found;
+use kernelscope_wire::{Event, Issue, OBSERVED, Role, monotonic_ns};
 
 use super::cupti::Lent;
-use super::issued::{Found, Issue, Work};
+use super::issued::{Origin, Work};
 use super::sites::{Cache, Shape};
 use super::{API, Session};
 use crate::process::Process;
@@ -61,12 +62,17 @@ impl Decoder {
         }
     }
 
-    /// The call that issued a command, and when it began by both clocks.
-    fn origin(&mut self, found: &Found, process: &Process) -> (u32, u64, u64) {
+    fn issue(&mut self, found: &Found<Origin>, queue: u32, process: &Process) -> Issue {
         let unknown = || process.define_name(None, Role::Other, "(unknown call)");
-        match found {
-            Found::Issue(issue) => (issue.call, issue.at, issue.at_ns),
-            _ => (*self.unknown_call.get_or_insert_with(unknown), 0, 0),
+        match *found {
+            Found::Kept(Origin { call, at, at_ns, .. }) => {
+                Issue { call, queue, at, queued_ns: at_ns }
+            }
+            _ => Issue {
+                call: *self.unknown_call.get_or_insert_with(unknown),
+                queue,
+                ..Issue::default()
+            },
         }
     }
 }
@@ -82,30 +88,19 @@ impl<T: Fn(u64) -> u64> Pass<'_, T> {
                 command: Command { bytes, start_ns, end_ns, device, stream: queue },
                 correlation,
             } => {
-                stream.send(Event::TransferIssued {});
+                let issue =
+                    self.decoder.issue(&self.session.issued.find(correlation), queue, process);
+                stream.send(Event::TransferIssued { at: issue.at });
                 if end_ns != 0 || !self.is_forced {
-                    let found = self.session.issued.find(correlation);
-                    let (call, at, queued_ns) = self.decoder.origin(&found, process);
                     let device = self.session.devices.id(device, process);
                     stream.send(Event::Transferred {
                         device,
-                        call,
+                        issue,
                         kind,
                         bytes: Some(bytes),
                         start_ns,
                         end_ns,
                     });
-                    if process.traces {
-                        stream.send(Event::Ran {
-                            device,
-                            queue,
-                            work: kind.as_work(),
-                            at,
-                            queued_ns,
-                            start_ns,
-                            end_ns,
-                        });
-                    }
                 }
             }
             Record::Pool { device, in_use_bytes, held_bytes } => {
@@ -141,7 +136,7 @@ impl<T: Fn(u64) -> u64> Pass<'_, T> {
         let (process, session) = (self.recorder.process, self.session);
         let found = session.issued.find(kernel.correlation);
         let site = match found {
-            Found::Issue(Issue { work: Work::Launch { site }, .. }) => site,
+            Found::Kept(Origin { work: Work::Launch { site }, .. }) => site,
             _ => {
                 let (grid, block) = (
                     [kernel.grid_x, kernel.grid_y, kernel.grid_z],
@@ -154,9 +149,9 @@ impl<T: Fn(u64) -> u64> Pass<'_, T> {
         };
         // A graph's kernels have no call of their own, so they are counted here.
         let uncounted = match found {
-            Found::Issue(Issue { work: Work::Launch { .. }, .. }) => None,
+            Found::Kept(Origin { work: Work::Launch { .. }, .. }) => None,
             Found::Overwritten if kernel.graph == 0 => None,
-            Found::Issue(Issue { work: Work::Other { process_bytes }, at, .. }) => {
+            Found::Kept(Origin { work: Work::Other { process_bytes }, at, .. }) => {
                 Some(Event::BlindLaunch { site, at, process_bytes })
             }
             Found::Overwritten | Found::Never => {
@@ -182,20 +177,12 @@ impl<T: Fn(u64) -> u64> Pass<'_, T> {
             });
         }
         if end_ns != 0 || !self.is_forced {
-            let (call, at, queued_ns) = self.decoder.origin(&found, process);
-            stream.send(Event::Completed { site, call, queued_ns, start_ns, end_ns });
-            if process.traces {
-                let (device, queue) = (session.devices.id(device, process), kernel.stream);
-                stream.send(Event::Ran {
-                    device,
-                    queue,
-                    work: site,
-                    at,
-                    queued_ns,
-                    start_ns,
-                    end_ns,
-                });
-            }
+            stream.send(Event::Completed {
+                site,
+                issue: self.decoder.issue(&found, kernel.stream, process),
+                start_ns,
+                end_ns,
+            });
         }
     }
 }

@@ -1,12 +1,13 @@
 //! What every enqueue call has in common: it gets an event, which the probe keeps.
 
-use kernelscope_wire::Role;
+use kernelscope_wire::{Issue, Role};
 
 use super::call::{Call, Outcome, Returned};
+use super::command::{Command, Work};
 use super::device::Device;
 use super::driver::Driver;
 use super::ffi::*;
-use super::pending::{Command, Reach, Work};
+use super::pending::Reach;
 use crate::recorder::Recorder;
 
 /// After this many commands a thread looks at all queues, since one may have gone quiet.
@@ -91,7 +92,11 @@ impl Enqueue {
         if event == Handle::NULL {
             // Drivers accept a launch of no work-items without making a command of it.
             if !matches!(work, Work::Other) {
-                stream.send(work.without_times(device.id, call, true));
+                stream.send(work.without_times(
+                    device.id,
+                    Issue { call, at: start, ..Issue::default() },
+                    true,
+                ));
             }
             return None;
         }

@@ -8,6 +8,7 @@ mod builds;
 mod cached;
 mod call;
 mod callbacks;
+mod command;
 mod device;
 mod door;
 mod driver;

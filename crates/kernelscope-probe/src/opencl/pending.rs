@@ -11,9 +11,10 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
 use kernelscope_wire::transport::Stream;
-use kernelscope_wire::{Event, Transfer};
+use kernelscope_wire::{Event, Issue};
 use rtrb::{Consumer, Producer, RingBuffer};
 
+use super::command::{Command, Work};
 use super::driver::{Driver, Query};
 use super::ffi::*;
 use crate::lock;
@@ -29,42 +30,6 @@ const PATIENCE: usize = 256;
 /// how long it may go without reporting anything.
 const LONGEST_LOCK_WAIT: Duration = Duration::from_millis(50);
 
-#[derive(Clone, Copy)]
-pub enum Work {
-    Kernel {
-        site: u32,
-    },
-    /// It runs from the end of `opener`, an event that the probe also holds, or null.
-    Span {
-        site: u32,
-        opener: Handle,
-    },
-    Transfer {
-        kind: Transfer,
-        bytes: Option<u64>,
-    },
-    /// A marker or the like: it only shows that earlier commands have ended.
-    Other,
-}
-
-#[derive(Clone, Copy)]
-pub struct Command {
-    event: Handle,
-    /// The id of the call that issued it.
-    call: u32,
-    /// When that call began.
-    at: u64,
-    work: Work,
-    /// A callback reports it as soon as it ends.
-    is_watched: bool,
-}
-
-impl Command {
-    pub fn new(event: Handle, call: u32, at: u64, work: Work) -> Self {
-        Self { event, call, at, work, is_watched: false }
-    }
-}
-
 /// How far to look for commands that have ended.
 #[derive(Clone, Copy)]
 pub enum Reach {
@@ -79,8 +44,7 @@ pub enum Reach {
 pub struct Pending {
     driver: &'static Driver,
     device: u32,
-    /// Its queue's number, if a timeline is being kept.
-    traced_as: Option<u32>,
+    queue: u32,
     /// Commands end in the order in which they are listed here.
     in_order: AtomicBool,
     first_thread: OnceLock<usize>,
@@ -111,16 +75,11 @@ struct Held {
 }
 
 impl Pending {
-    pub fn new(
-        driver: &'static Driver,
-        device: u32,
-        traced_as: Option<u32>,
-        in_order: bool,
-    ) -> Self {
+    pub fn new(driver: &'static Driver, device: u32, queue: u32, in_order: bool) -> Self {
         Self {
             driver,
             device,
-            traced_as,
+            queue,
             in_order: in_order.into(),
             first_thread: OnceLock::new(),
             new_lanes: Mutex::default(),
@@ -316,59 +275,33 @@ impl Pending {
         super::sampling::report();
         let time_of = |event, name| self.driver.value(Query::Profiling(event), name).unwrap_or(0);
         let time = |name| time_of(event, name);
-        let trace = |stream: &mut Stream, work, [queued_ns, start_ns, end_ns]: [u64; 3]| {
-            if let Some(queue) = self.traced_as {
-                stream.send(Event::Ran {
-                    device: self.device,
-                    queue,
-                    work,
-                    at,
-                    queued_ns,
-                    start_ns,
-                    end_ns,
-                });
-            }
-        };
-        let complete =
-            |stream: &mut Stream, site, times @ [queued_ns, start_ns, end_ns]: [u64; 3]| {
-                stream.send(Event::Completed { site, call, queued_ns, start_ns, end_ns });
-                trace(stream, site, times);
-            };
+        let issue = |queued_ns| Issue { call, queue: self.queue, at, queued_ns };
+        let (queued, start, end) = (PROFILING_QUEUED, PROFILING_START, PROFILING_END);
         match (work, status) {
             // A driver that is shutting down does not answer. The command stays unfinished.
             (Work::Other, _) | (_, None) => {}
-            (Work::Kernel { site }, Some(COMPLETE)) => complete(
-                stream,
+            (Work::Kernel { site }, Some(COMPLETE)) => stream.send(Event::Completed {
                 site,
-                [time(PROFILING_QUEUED), time(PROFILING_START), time(PROFILING_END)],
-            ),
-            (Work::Span { site, opener }, Some(COMPLETE)) => complete(
-                stream,
+                issue: issue(time(queued)),
+                start_ns: time(start),
+                end_ns: time(end),
+            }),
+            (Work::Span { site, opener }, Some(COMPLETE)) => stream.send(Event::Completed {
                 site,
-                [
-                    time_of(opener, PROFILING_QUEUED),
-                    time_of(opener, PROFILING_END),
-                    time(PROFILING_END),
-                ],
-            ),
-            (Work::Transfer { kind, bytes }, Some(COMPLETE)) => {
-                let (start_ns, end_ns) = (time(PROFILING_START), time(PROFILING_END));
-                stream.send(Event::Transferred {
-                    device: self.device,
-                    call,
-                    kind,
-                    bytes,
-                    start_ns,
-                    end_ns,
-                });
-                trace(
-                    stream,
-                    kind.as_work(),
-                    [self.traced_as.map_or(0, |_| time(PROFILING_QUEUED)), start_ns, end_ns],
-                );
-            }
+                issue: issue(time_of(opener, queued)),
+                start_ns: time_of(opener, end),
+                end_ns: time(end),
+            }),
+            (Work::Transfer { kind, bytes }, Some(COMPLETE)) => stream.send(Event::Transferred {
+                device: self.device,
+                issue: issue(time(queued)),
+                kind,
+                bytes,
+                start_ns: time(start),
+                end_ns: time(end),
+            }),
             (_, Some(status)) => {
-                stream.send(work.without_times(self.device, call, status == COMPLETE))
+                stream.send(work.without_times(self.device, issue(0), status == COMPLETE))
             }
         }
         if let Work::Span { opener: opener @ Handle(1..), .. } = work {
@@ -377,22 +310,5 @@ impl Pending {
         self.driver.release_event(event);
         self.reported.store(self.reported.load(Relaxed) + 1, Relaxed);
         true
-    }
-}
-
-impl Work {
-    /// The report of a command that has no timestamps.
-    #[cold]
-    pub fn without_times(self, device: u32, call: u32, succeeded: bool) -> Event<'static> {
-        match self {
-            Self::Kernel { site } | Self::Span { site, .. } if succeeded => {
-                Event::Completed { site, call, queued_ns: 0, start_ns: 0, end_ns: 0 }
-            }
-            Self::Kernel { site } | Self::Span { site, .. } => Event::Failed { site },
-            Self::Transfer { kind, bytes } if succeeded => {
-                Event::Transferred { device, call, kind, bytes, start_ns: 0, end_ns: 0 }
-            }
-            Self::Transfer { .. } | Self::Other => Event::TransferFailed {},
-        }
     }
 }

@@ -63,12 +63,7 @@ impl Queues {
             driver,
             device,
             is_in_order,
-            pending: Pending::new(
-                driver,
-                device.id,
-                process.traces.then(|| process.opencl.queues.ids.next()),
-                is_in_order,
-            ),
+            pending: Pending::new(driver, device.id, process.opencl.queues.ids.next(), is_in_order),
             hides_profiling: hides_profiling.into(),
             properties,
             waits_for_others: false.into(),

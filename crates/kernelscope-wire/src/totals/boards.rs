@@ -1,13 +1,13 @@
 //! The figures of a cache or a pool. Their owner keeps them under its own lock, and copies them to
 //! a board whenever they change. A reader may see one change half made, and a reset leaves them be.
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
 use bytemuck::{Pod, Zeroable};
 
 use super::{Header, Path, Totals};
 use crate::codec::word_enum;
+use crate::sync::AtomicU64;
 
 word_enum! {
     /// Why a cache had to compile: the program was new to it, one part of the key had changed, or

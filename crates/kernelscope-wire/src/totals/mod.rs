@@ -14,10 +14,10 @@
 mod boards;
 mod series;
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::codec::{Field, word_enum};
+use crate::sync::AtomicU64;
 pub use boards::{BoardView, CacheFigures, MissReason, PoolFigures};
 pub use series::{Counter, Reading, Writer};
 
@@ -77,7 +77,7 @@ pub enum Header {
 }
 
 const TAGS: usize = 16;
-const MAX_TAG_WORDS: usize = 4096;
+const MAX_TAG_WORDS: usize = if cfg!(loom) { 0 } else { 4096 };
 const FIRST_RECORD: usize = TAGS + MAX_TAG_WORDS;
 /// A path's name is cut to this many bytes.
 pub const MAX_NAME_BYTES: usize = 1024;

@@ -6,11 +6,11 @@
 //! twin, and reads the twin after sending the writer back. Neither ever makes the writer wait.
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU64, fence};
 use std::time::Instant;
 
 use super::{Header, Totals};
 use crate::buckets::{OCTAVES, PER_OCTAVE, bucket_of};
+use crate::sync::{AtomicU64, fence, yield_now};
 
 /// Figures beside the distribution. Times count from [`Header::Origin`].
 #[derive(Clone, Copy)]
@@ -305,7 +305,7 @@ impl<'a> Writer<'a> {
                 return reading;
             }
             on_clash();
-            std::thread::yield_now();
+            yield_now();
         }
     }
 }

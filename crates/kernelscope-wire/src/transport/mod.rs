@@ -5,6 +5,7 @@
 //! socket and closes every descriptor again. What it has written stays readable after it dies.
 
 mod bell;
+#[cfg_attr(loom, path = "modelled_mapping.rs")]
 mod mapping;
 mod receiver;
 mod segment;

@@ -7,7 +7,6 @@ use std::mem::MaybeUninit;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use rustix::net::{self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
@@ -15,6 +14,7 @@ use rustix::net::{self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
 use super::mapping::Mapping;
 use super::segment::{BODY_WORDS, CLOSED, MARK, Segment};
 use super::{Bell, SOCKET, TOTALS, segment, socket_in};
+use crate::sync::AtomicU64;
 use crate::totals::{self, Totals};
 use crate::{Clock, Event};
 
@@ -126,6 +126,11 @@ struct Unread {
 }
 
 impl Receiver {
+    /// How many times over its process has written as much as there is room for.
+    pub fn turnover(&self) -> f64 {
+        self.segment.serial().load(Relaxed) as f64 / segment::CHUNKS as f64
+    }
+
     pub fn losses(&self) -> Losses {
         let from_journal = self.segment.dropped(true).load(Relaxed).saturating_add(self.unreadable);
         let events = self.segment.dropped(false).load(Relaxed).saturating_add(from_journal);

@@ -9,15 +9,16 @@
 //! has changed: odd for the journal entry that leads to the next epoch, even for ordinary events.
 //! Reading in the order of the marks therefore puts every cause before its effects.
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use super::mapping::Mapping;
+use crate::sync::AtomicU64;
 
-pub const CHUNKS: usize = 2048;
+// The model checker gets few and small chunks, so that a few events fill one.
+pub const CHUNKS: usize = if cfg!(loom) { 128 } else { 2048 };
 /// Kept for the journal, whose loss would cost far more than one command's.
 pub const RESERVED_CHUNKS: usize = 64;
-const CHUNK_WORDS: usize = 2048;
+const CHUNK_WORDS: usize = if cfg!(loom) { 13 } else { 2048 };
 const CHUNK_HEADER_WORDS: usize = 8;
 pub const BODY_WORDS: usize = CHUNK_WORDS - CHUNK_HEADER_WORDS;
 

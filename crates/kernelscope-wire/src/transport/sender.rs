@@ -4,15 +4,15 @@ use std::io::{self, IoSlice};
 use std::mem::MaybeUninit;
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::AtomicU64;
+use std::sync::PoisonError;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed, Release};
-use std::sync::{Mutex, PoisonError};
 
 use rustix::net::{self, SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketFlags};
 
 use super::mapping::{Mapping, claim_ahead};
 use super::segment::{BODY_WORDS, CHUNKS, CLOSED, Chunk, MARK, RESERVED_CHUNKS, Segment};
 use super::{Bell, EVENTS, SOCKET, TOTALS, segment, socket_in};
+use crate::sync::{AtomicU64, Mutex, yield_now};
 use crate::totals::{self, Header, Totals};
 use crate::{Clock, Event};
 
@@ -54,16 +54,12 @@ impl Sender {
         totals
             .header(Header::UsesCounterClock)
             .store((self.clock() == Clock::Counter).into(), Relaxed);
-        totals.header(Header::WantsTrace).store(self.wants_trace().into(), Relaxed);
+        totals.header(Header::WantsTrace).store(self.link.bell.wants_trace().into(), Relaxed);
         Ok(totals)
     }
 
     pub fn clock(&self) -> Clock {
         self.link.bell.clock()
-    }
-
-    pub fn wants_trace(&self) -> bool {
-        self.link.bell.wants_trace()
     }
 
     /// A stream for the calling thread.
@@ -173,7 +169,7 @@ impl Stream {
         // With more busy threads than cores, a fair share may be too little for the collector.
         // Offering it the core does not wait for it, and costs nothing if it is not runnable.
         if index >= BACKLOG_CHUNKS {
-            std::thread::yield_now();
+            yield_now();
         }
     }
 

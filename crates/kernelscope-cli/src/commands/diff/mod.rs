@@ -78,13 +78,21 @@ pub fn run(arguments: Arguments) -> Result<u8> {
     for (label, side) in [("Base", &base), ("New", &new)] {
         warnings.extend(side.warnings.iter().map(|warning| format!("{label}: {warning}")));
     }
-    let was_timed = |row: &Row| {
-        matches!(row.kind, Kind::Kernel | Kind::Scope)
-            && matches!(row.verdict, Verdict::NoChange | Verdict::Improvement)
+    let has_kernels = rows.iter().any(|row| row.kind == Kind::Kernel);
+    let time_ns = |is_open: bool| {
+        let of_kind = rows
+            .iter()
+            .filter(|row| row.kind == if has_kernels { Kind::Kernel } else { Kind::Scope });
+        let in_both =
+            of_kind.filter(|row| !matches!(row.verdict, Verdict::Added | Verdict::Removed));
+        in_both
+            .filter(|row| (row.verdict == Verdict::Inconclusive) == is_open)
+            .map(|row| row.time_ns)
+            .sum::<f64>()
     };
     let verdict = match rows.iter().map(|row| row.verdict).min() {
         Some(Verdict::Regression) => Verdict::Regression,
-        _ if !rows.iter().any(was_timed) => Verdict::Inconclusive,
+        _ if time_ns(true) >= time_ns(false) => Verdict::Inconclusive,
         Some(Verdict::Improvement) => Verdict::Improvement,
         _ => Verdict::NoChange,
     };
@@ -120,7 +128,7 @@ impl Comparison {
             with(Verdict::Regression).take(5).map(|row| elide(&row.name, 60)).collect();
         let conclusion = match (self.verdict, with(Verdict::Inconclusive).count() as u64) {
             (Verdict::Regression, _) => format!("{}: {}.", counted(with(Verdict::Regression).count() as u64, "regression"), worse.join(", ")),
-            (Verdict::Inconclusive, _) => "The comparison is inconclusive: there is too little to compare, or too much noise. Record five runs a side.".into(),
+            (Verdict::Inconclusive, _) => "The comparison is inconclusive for most of the time. Record five runs a side, at the same sizes.".into(),
             (_, 0) => "No regression.".into(),
             (_, open) => format!("No regression; {} inconclusive.", counted(open, "figure")),
         };
@@ -147,6 +155,7 @@ fn table(page: &mut Page, rows: &[Row]) {
         .column("base", |row| show(row.base))
         .column("new", |row| show(row.new))
         .column("noise", |row| percent(row.noise_percent))
+        .column_if(|row| row.reason.is_some(), "why", |row| row.reason.unwrap_or_default().into())
         .column_if(
             |row| row.base_calls != row.new_calls,
             "calls",

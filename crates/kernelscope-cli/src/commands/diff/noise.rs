@@ -79,7 +79,10 @@ impl Test {
         let verdict = match step {
             _ if step > least => Verdict::Regression,
             _ if -step > least => Verdict::Improvement,
-            _ if margin > 2f64.ln() => Verdict::Inconclusive,
+            // It could not have told a doubling, or there is a hint of a change.
+            _ if margin > 2f64.ln() || step.abs() > self.threshold.ln_1p().max(margin / 2.0) => {
+                Verdict::Inconclusive
+            }
             _ => Verdict::NoChange,
         };
         Outcome { verdict, change: step.exp_m1(), noise: margin.exp_m1() }

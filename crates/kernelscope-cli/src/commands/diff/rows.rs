@@ -54,6 +54,11 @@ pub struct Row {
     /// In an average run; for kernels, without first launches.
     pub base_calls: Option<u64>,
     pub new_calls: Option<u64>,
+    /// Why it is inconclusive, where that is not noise.
+    pub reason: Option<&'static str>,
+    /// Of all its calls in both sides, roughly.
+    #[serde(skip)]
+    pub time_ns: f64,
 }
 
 /// One figure, from the runs of each side that have it.
@@ -66,6 +71,8 @@ struct Pair {
     calls: [Option<u64>; 2],
     /// The calls that each side's figures rest on.
     evidence: [f64; 2],
+    /// Of all calls, and of those.
+    time_ns: [(f64, f64); 2],
 }
 
 fn mean(figures: &[f64]) -> Option<f64> {
@@ -87,6 +94,7 @@ fn whole(
         is_present: [true; 2],
         calls: [None; 2],
         evidence: [1.0; 2],
+        time_ns: [(0.0, 0.0); 2],
     })
 }
 
@@ -113,10 +121,17 @@ fn timed(
         mean(&weights).map(|weight| weighted / weight / weights.len() as f64 / 1e6)
     };
     let calls = |run: &&Sizes| run.values().map(|calls| calls.count as f64).sum();
+    let time = |side: &[&Sizes], wanted: &dyn Fn(&Vec<u64>) -> bool| {
+        let sizes = side.iter().copied().flatten().filter(|(size, _)| wanted(size));
+        sizes.map(|(_, calls)| calls.median_ns * calls.count as f64).sum()
+    };
     Pair {
         kind,
         name: name.into(),
         figures: runs.each_ref().map(|side| side.iter().filter_map(figure).collect()),
+        time_ns: runs
+            .each_ref()
+            .map(|side| (time(side, &|_| true), time(side, &|size| common.contains(&size)))),
         is_present: runs.each_ref().map(|side| !side.is_empty()),
         calls: runs.each_ref().map(|side| {
             mean(&side.iter().map(calls).collect::<Vec<_>>()).map(|calls| calls as u64)
@@ -168,6 +183,11 @@ impl Pair {
                 || self.figures[side].len() >= FEWEST_RUNS
                 || self.evidence[side] >= FEWEST_CALLS
         });
+        let reason = match self.time_ns.iter().any(|(all, compared)| *compared < all / 2.0) {
+            true => Some("other sizes"),
+            false => (!has_enough).then_some("too few"),
+        };
+        let has_enough = reason.is_none();
         // So that 0 has a logarithm.
         let [from, to] = self.figures.each_ref().map(|figures| {
             figures.iter().map(|figure| figure.max(least / 100.0)).collect::<Vec<_>>()
@@ -189,6 +209,8 @@ impl Pair {
             kind: self.kind,
             name: self.name,
             verdict,
+            reason: reason.filter(|_| verdict == Verdict::Inconclusive),
+            time_ns: self.time_ns[0].0 + self.time_ns[1].0,
             base,
             new,
             change_percent: outcome.as_ref().map(|outcome| 100.0 * outcome.change),

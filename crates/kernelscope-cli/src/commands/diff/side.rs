@@ -27,7 +27,7 @@ pub struct Figures {
 }
 
 pub struct Kernel {
-    /// Without the first launch at each size.
+    /// Without the first launch at each size, unless that is the only one.
     pub sizes: Sizes,
     pub peak_bytes: Option<u64>,
     pub failure_share: f64,
@@ -63,7 +63,16 @@ impl Figures {
             let kernel = Kernel {
                 sizes: sizes
                     .into_iter()
-                    .map(|(size, variant)| (size, Calls::of(&variant.steady)))
+                    .map(|(size, variant)| {
+                        (
+                            size,
+                            Calls::of(if variant.steady.count() > 0 {
+                                &variant.steady
+                            } else {
+                                &variant.warm_ups
+                            }),
+                        )
+                    })
                     .collect(),
                 peak_bytes: totals.memory_samples().1.max(),
                 failure_share: totals.failed as f64 / ended.max(1.0),

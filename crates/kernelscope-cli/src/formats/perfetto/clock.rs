@@ -16,10 +16,7 @@ fn bound_at(reading: i128, (at, lead): (i128, i128)) -> i128 {
 
 impl DeviceClock {
     pub fn note(&mut self, queued_ns: i64, call_ns: u64) {
-        // Calls from before the recorded window all seem to be at its start.
-        if call_ns > 0 {
-            self.0.push((queued_ns.into(), i128::from(queued_ns) - i128::from(call_ns)));
-        }
+        self.0.push((queued_ns.into(), i128::from(queued_ns) - i128::from(call_ns)));
     }
 
     /// Keeps only the bounds that are the tightest somewhere.

@@ -83,8 +83,6 @@ fn items(trace: &Trace, flows_before: u64) -> Vec<Item> {
                     flow: flow.map_or(Flow::None, Flow::From),
                 }
             }
-            // It was issued before the window that was recorded.
-            What::Command { .. } if entry.at != 0 && at_ns == 0 => return None,
             What::Command { name, start_ns, duration_ns, .. } => {
                 let clock = clocks.get(&clock_of(track)?)?;
                 // An arrow must end after it begins.

@@ -129,6 +129,10 @@ impl Memory {
         }
     }
 
+    pub fn live_count(&self) -> usize {
+        self.allocations.len()
+    }
+
     pub fn live_bytes(&self) -> u64 {
         self.buffers.live_bytes
     }

@@ -6,7 +6,7 @@ mod window;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kernelscope_wire::{Event, OVER_LIMIT_NAME, Transfer};
+use kernelscope_wire::{Event, Issue, OVER_LIMIT_NAME, Transfer};
 
 use super::builds::Builds;
 use super::calls::Calls;
@@ -15,7 +15,7 @@ use super::memory::Memory;
 use super::samples::Samples;
 use super::site::Site;
 use super::tracer::Places;
-use super::{Mode, Shared, define, defined, entry_if_room};
+use super::{Shared, define, defined, entry_if_room};
 use crate::Merge;
 use crate::profile::{AllocatorTotals, Device, Operation, OperationTotals, Profile, VariantKey};
 
@@ -27,6 +27,10 @@ pub struct ProcessTotals {
     pub recorded: Profile,
     /// What they had when the window opened.
     pub recorded_before: Profile,
+    /// Changes whenever the program resets what it has recorded.
+    pub resets: u64,
+    /// It began after the window.
+    pub is_late: bool,
     places: Places,
     pid: u32,
     name: String,
@@ -45,9 +49,9 @@ pub struct ProcessTotals {
     transfers_ended: u64,
     transfers_untimed: u64,
     transfers_failed: u64,
-    /// Still running when the window opened.
-    transfers_from_before: u64,
     dropped: u64,
+    /// Before the window opened.
+    dropped_before: u64,
     /// Events that named something undefined, and records that never reached the probe.
     orphans: u64,
     structure_lost: bool,
@@ -59,21 +63,18 @@ impl ProcessTotals {
     }
 
     pub fn set_dropped(&mut self, events: u64, structural: bool) {
-        self.dropped = events;
+        self.dropped = events.saturating_sub(self.dropped_before);
         self.structure_lost = structural;
     }
 
     #[inline(always)]
     pub fn handle(&mut self, thread: u32, event: Event, shared: &mut Shared) {
-        let routed = match shared.mode {
-            Mode::Closed => self.route_late(thread, event, shared),
-            _ => self.route(thread, event, shared),
+        let routed = match shared.is_plain {
+            true => self.route(thread, event, shared),
+            false => self.route_in_window(thread, event, shared),
         };
         if routed.is_none() {
             self.orphans.merge_from(&1);
-        }
-        if shared.mode == Mode::Tracing {
-            self.trace(thread, event, shared);
         }
     }
 
@@ -97,11 +98,9 @@ impl ProcessTotals {
                 site.launch_blind(shared.scale.instant_ns(at), process_bytes);
                 self.memory.launch(site.kernel, None, None);
             }
-            Event::Completed { site, call, queued_ns, start_ns, end_ns } => {
+            Event::Completed { site, issue: Issue { call, queued_ns, .. }, start_ns, end_ns } => {
                 let site = defined(&mut self.sites, site)?;
-                if site.ends_one_from_before() {
-                    return Some(());
-                }
+
                 let duration_ns = shared.devices.ran(site.device, start_ns, end_ns);
                 site.complete(queued_ns, start_ns, duration_ns);
                 if let Some(clock) = site.clock.as_ref().filter(|_| duration_ns.is_some()) {
@@ -109,7 +108,7 @@ impl ProcessTotals {
                 }
                 self.calls.issued(call, duration_ns.unwrap_or(0))?;
             }
-            Event::Scope { .. } | Event::Ran { .. } => {}
+
             _ => self.route_rare(event, shared)?,
         }
         Some(())
@@ -194,22 +193,25 @@ impl ProcessTotals {
                     failures: peaks.failures.max(failures),
                 };
             }
+            Event::Scope { .. } => {}
             Event::Dropped { count } => self.orphans.merge_from(&count),
             Event::Refused { site, at } => {
                 defined(&mut self.sites, site)?.refuse(shared.scale.instant_ns(at));
             }
-            Event::Failed { site } => defined(&mut self.sites, site)?.fail(),
-            Event::TransferIssued {} => self.transfers_issued += 1,
-            Event::Transferred { .. } | Event::TransferFailed {}
-                if self.transfers_from_before > 0 =>
-            {
-                self.transfers_from_before -= 1
-            }
-            Event::TransferFailed {} => {
+            Event::Failed { site, .. } => defined(&mut self.sites, site)?.fail(),
+            Event::TransferIssued { .. } => self.transfers_issued += 1,
+            Event::TransferFailed { .. } => {
                 self.transfers_ended += 1;
                 self.transfers_failed += 1;
             }
-            Event::Transferred { device, call, kind, bytes, start_ns, end_ns } => {
+            Event::Transferred {
+                device,
+                issue: Issue { call, .. },
+                kind,
+                bytes,
+                start_ns,
+                end_ns,
+            } => {
                 self.transfers_ended += 1;
                 let (device, _) = *defined(&mut self.devices, device)?;
                 match shared.devices.ran(device, start_ns, end_ns) {
@@ -248,7 +250,9 @@ impl ProcessTotals {
                     end_ns.saturating_sub(start_ns),
                 )?;
                 // A build with a callback goes on after its call has returned.
-                shared.host.add_building(start_ns, end_ns);
+                shared
+                    .host
+                    .add_building(start_ns, shared.scale.instant_ns(end.min(shared.window.end)));
             }
             Event::ProgramReleased { program } => self.builds.release(program),
             Event::Counted { .. }
@@ -256,8 +260,6 @@ impl ProcessTotals {
             | Event::Call { .. }
             | Event::Launch { .. }
             | Event::BlindLaunch { .. }
-            | Event::Scope { .. }
-            | Event::Ran { .. }
             | Event::Completed { .. } => unreachable!("routed in line"),
         }
         Some(())

@@ -1,6 +1,6 @@
 //! The events of one process that go on a timeline.
 
-use kernelscope_wire::{Event, Transfer};
+use kernelscope_wire::{Event, Issue};
 
 use super::{ProcessTotals, operation_of};
 use crate::collector::Shared;
@@ -9,9 +9,10 @@ use crate::profile::trace::{Track, TrackKind, What};
 
 impl ProcessTotals {
     /// After the event has been routed.
-    #[inline(never)]
+    #[inline]
     pub(super) fn trace(&mut self, thread: u32, event: Event, shared: &mut Shared) -> Option<()> {
-        let (places, tracer) = (&mut self.places, shared.tracer.as_mut()?);
+        let (tracer, device) = (shared.tracer.as_mut()?, self.device_of(event));
+        let places = &mut self.places;
         let track = |kind| Track { pid: self.pid, process: self.name.clone(), kind };
         match event {
             Event::Call { name, start, end } | Event::Scope { name, start, end }
@@ -22,27 +23,39 @@ impl ProcessTotals {
                     .track(places, TrackKey::Thread(thread), || track(TrackKind::Thread(thread)));
                 tracer.push(track, start, What::Call { name, ticks: end.saturating_sub(start) });
             }
-            Event::Ran { device, queue, work, at, queued_ns, start_ns, end_ns }
+            Event::Completed { issue, start_ns, end_ns, .. }
+            | Event::Transferred { issue, start_ns, end_ns, .. }
                 if (1..=end_ns).contains(&start_ns) && tracer.admit() =>
             {
-                let name =
-                    tracer.name(places, NameKey::Work(work), || match Transfer::of_work(work) {
-                        Some(kind) => Some(operation_of(kind).to_string()),
-                        None => Some(
-                            self.memory
-                                .name_of(self.sites.get(work as usize)?.as_ref()?.kernel)
-                                .1
-                                .clone(),
-                        ),
-                    })?;
-                let (index, _) = (*self.devices.get(device as usize)?)?;
+                let name = match event {
+                    Event::Transferred { kind, .. } => {
+                        tracer.name(places, NameKey::Transfer(kind as u8), || {
+                            Some(operation_of(kind).to_string())
+                        })
+                    }
+                    Event::Completed { site, .. } => {
+                        tracer.name(places, NameKey::Site(site), || {
+                            Some(
+                                self.memory
+                                    .name_of(self.sites.get(site as usize)?.as_ref()?.kernel)
+                                    .1
+                                    .clone(),
+                            )
+                        })
+                    }
+                    _ => None,
+                }?;
+                let (device, Issue { queue, at, queued_ns, .. }) = (device?, issue);
                 let kind = || TrackKind::Queue {
-                    device: shared.devices.name_of(index).into(),
-                    clock: device,
+                    device: shared.devices.name_of(device).into(),
+                    clock: device.number(),
                     queue,
                 };
-                let track =
-                    tracer.track(places, TrackKey::Queue { device, queue }, || track(kind()));
+                let track = tracer.track(
+                    places,
+                    TrackKey::Queue { device: device.number(), queue },
+                    || track(kind()),
+                );
                 let waited_ns = if queued_ns == 0 { 0 } else { start_ns.saturating_sub(queued_ns) };
                 tracer.push(
                     track,

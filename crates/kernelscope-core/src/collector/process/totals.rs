@@ -4,10 +4,15 @@ use std::collections::BTreeSet;
 
 use super::ProcessTotals;
 use crate::Merge;
-use crate::collector::{Mode, Shared};
+use crate::collector::Shared;
 use crate::profile::{BufferUse, CPU_DEVICE, KernelTotals, Process, Profile, Run};
 
 impl ProcessTotals {
+    /// How much there is to add up, in kernels' worth.
+    pub fn rows(&self) -> usize {
+        self.sites.len() + self.memory.live_count() / 20
+    }
+
     /// A program may report, from its own events, work that the probe has seen too.
     fn recorded_and_not_seen(&self) -> Profile {
         let mut recorded = self.recorded.clone();
@@ -44,7 +49,9 @@ impl ProcessTotals {
         let (saw_all_frees, saw_all) =
             (!self.structure_lost, self.dropped == 0 && self.orphans == 0);
         let mut samples = self.samples.totals();
-        for (kernel, buffers) in self.memory.kernel_totals() {
+        for (kernel, mut buffers) in self.memory.kernel_totals() {
+            // What is used of a buffer is known only once it has been.
+            buffers.proved_bytes.0.take_if(|_| shared.is_closed());
             let totals = KernelTotals {
                 buffers: if saw_all { buffers } else { BufferUse::unknown() },
                 samples: samples.remove(&kernel).filter(|_| saw_all).unwrap_or_default(),
@@ -58,7 +65,7 @@ impl ProcessTotals {
         let scope_of = |call| self.calls.scope_of(call);
         profile.allocations.merge_from(&self.memory.totals(
             saw_all_frees,
-            saw_all && shared.mode != Mode::Closed,
+            saw_all && !shared.is_closed(),
             now_ns,
             scope_of,
         ));
@@ -83,7 +90,10 @@ impl ProcessTotals {
             profile.lost.invalid_timestamps.merge_from(&totals.untimed);
             let kernels = &mut shared.devices.totals_in(profile, site.device).kernels;
             let (_, name) = self.memory.name_of(site.kernel);
-            kernels.entry(name.clone()).or_default().merge_from(&totals);
+            match kernels.get_mut(name) {
+                Some(known) => known.merge_from(&totals),
+                None => _ = kernels.insert(name.clone(), totals),
+            }
         }
         self.add_memory_to(profile, now_ns, shared);
         for ((device, operation), totals) in &self.transfers {

@@ -177,7 +177,7 @@ fn memory_growth(evidence: &Evidence) -> Option<Finding> {
         Some((kernel, growth_bytes(&kernel.totals.buffers)?.checked_sub(larger_by)?))
     });
     let (kernel, grown) = growing.max_by_key(|(_, grown)| *grown)?;
-    let held = evidence.report.device_memory.live_bytes?;
+    let held = evidence.report.device_memory.live_bytes.filter(|_| !evidence.report.run.went_on)?;
     (held >= grown && evidence.is_much_memory(grown)).then(|| {
         let rest = format!(
             "found more device memory in use at {} of its launches, {} more in all, and {} was still \

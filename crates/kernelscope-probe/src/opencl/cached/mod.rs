@@ -116,6 +116,8 @@ impl Cached {
         let (stage, verdict) = match self.cache.look_up(&key, load) {
             Lookup::Miss(ticket) => {
                 key.why_uncacheable().inspect(|why| {
+                    // What follows a colon is from the source or the options, which no profile holds.
+                    let why = why.split(':').next().unwrap_or_default();
                     process.notice(&format!("A program is not cached, because {why}."))
                 });
                 (Stage::Building(ticket), Verdict::Build)

@@ -9,10 +9,10 @@ use kernelscope_wire::Event;
 use super::kernels::launch_named;
 use crate::lock;
 use crate::opencl::call::Call;
+use crate::opencl::command::Work;
 use crate::opencl::door::hooks;
 use crate::opencl::enqueue::Enqueue;
 use crate::opencl::ffi::*;
-use crate::opencl::pending::Work;
 
 hooks! {
     165 clCreateCommandBufferKHR(count: u32, queues: In<Handle>, list: Opaque, status: Opaque) -> Handle

@@ -6,11 +6,12 @@ use kernelscope_wire::Role;
 
 use crate::opencl::call::Call;
 use crate::opencl::callbacks;
+use crate::opencl::command::Work;
 use crate::opencl::door::hooks;
 use crate::opencl::driver::EventCallback;
 use crate::opencl::enqueue::Enqueue;
 use crate::opencl::ffi::*;
-use crate::opencl::pending::{Reach, Work};
+use crate::opencl::pending::Reach;
 
 hooks! {
     41 clWaitForEvents(count: u32, events: In<Handle>) -> Status

@@ -5,13 +5,13 @@ use kernelscope_wire::Event;
 use super::programs::release_cached;
 use super::twins::working;
 use crate::opencl::call::Call;
+use crate::opencl::command::Work;
 use crate::opencl::device::Device;
 use crate::opencl::door::hooks;
 use crate::opencl::enqueue::Enqueue;
 use crate::opencl::ffi::*;
 use crate::opencl::kernel::{Kernel, Shape, local_size};
 use crate::opencl::memory::{address_key, handle_key};
-use crate::opencl::pending::Work;
 use crate::recorder::Recorder;
 
 hooks! {

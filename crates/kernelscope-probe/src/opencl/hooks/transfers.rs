@@ -5,11 +5,11 @@ use kernelscope_wire::{Event, Touch};
 
 use super::events::marker;
 use crate::opencl::call::{Call, Outcome};
+use crate::opencl::command::Work;
 use crate::opencl::door::hooks;
 use crate::opencl::driver::Query;
 use crate::opencl::enqueue::Enqueue;
 use crate::opencl::ffi::*;
-use crate::opencl::pending::Work;
 
 /// How much a command moves.
 #[derive(Clone, Copy)]
@@ -216,14 +216,14 @@ fn transfer<R: Outcome>(
     enqueue.run(
         call,
         real,
-        |recorder, _, _| {
-            recorder.stream.send(Event::TransferIssued {});
+        |recorder, _, at| {
+            recorder.stream.send(Event::TransferIssued { at });
             touches.iter().for_each(|touch| recorder.stream.send(*touch));
             Some(Work::Transfer { kind, bytes: bytes().map(|bytes| bytes as u64) })
         },
-        |recorder, _| {
-            recorder.stream.send(Event::TransferIssued {});
-            recorder.stream.send(Event::TransferFailed {});
+        |recorder, at| {
+            recorder.stream.send(Event::TransferIssued { at });
+            recorder.stream.send(Event::TransferFailed { at });
         },
     )
 }
