@@ -126,11 +126,9 @@ fn cudas_graphs_ranges_and_lagging_clock_are_on_the_timeline() {
 
 #[test]
 fn a_million_launches_fit_a_limit_and_the_statistics_cover_them_all() {
-    let setting = Setting::new(Driver::Null);
-    succeed(
-        &mut setting
-            .many(&["--trace-limit", "10MB", "-o", "run.kscope"], &["named", "1000000", "k"]),
-    );
+    let setting = Setting::new(Driver::Intel);
+    let mut run = setting.kernelscope(&["run", "--trace-limit", "10MB", "-o", "run.kscope"]);
+    succeed(run.arg(support::program("launches")).args(["1000000", "1000"]));
     let (trace, report) = (read(&setting), setting.report(&["run.kscope"]));
     assert!(
         ["run.kscope", "run.pftrace"].iter().all(|file| setting
@@ -144,7 +142,7 @@ fn a_million_launches_fit_a_limit_and_the_statistics_cover_them_all() {
         number(&trace["count"]) > 100_000.0
             && trace["notes"].to_string().contains("left out of this timeline")
     );
-    assert_has!(report.kernel("k")["timing"], { "count": 1_000_000 });
+    assert_has!(report.kernel("spin")["timing"], { "count": 1_000_000 });
     assert!(report["run"]["notices"].to_string().contains("reached its limit"));
 }
 

@@ -36,6 +36,8 @@ static void kernels(void) {
         char name[64];
         snprintf(name, sizeof name, "stage_%ld_of_a_long_pipeline", i);
         run_named(name, atol(rest[0]));
+        /* A real driver has to compile each, and makes far fewer than these 100,000 a second. */
+        if (i % 100 == 0) usleep(1000);
     }
 }
 

@@ -18,7 +18,10 @@ pub struct Tracer {
 #[derive(Default)]
 pub struct Places {
     tracks: HashMap<TrackKey, u32>,
-    names: HashMap<NameKey, u32>,
+    /// The latest of each kind, which is nearly always the next too.
+    latest_tracks: [Option<(TrackKey, u32)>; 3],
+    /// By their kind and their id.
+    names: [Vec<Option<u32>>; 3],
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -28,11 +31,11 @@ pub enum TrackKey {
     Memory,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum NameKey {
-    Call(u32),
-    Site(u32),
-    Transfer(u8),
+#[derive(Clone, Copy)]
+pub enum Named {
+    Call,
+    Site,
+    Transfer,
 }
 
 impl Tracer {
@@ -49,36 +52,66 @@ impl Tracer {
         has_room
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, track: u32, at: u64, what: What) {
         self.trace.push(Entry { track, at: at as i64, what }, &mut self.cursor);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn track(
         &mut self,
         places: &mut Places,
         key: TrackKey,
         describe: impl FnOnce() -> Track,
     ) -> u32 {
-        *places.tracks.entry(key).or_insert_with(|| {
+        let latest = &mut places.latest_tracks[match key {
+            TrackKey::Thread(_) => 0,
+            TrackKey::Queue { .. } => 1,
+            TrackKey::Memory => 2,
+        }];
+        match *latest {
+            Some((known, track)) if known == key => track,
+            _ => latest.insert((key, self.find_track(&mut places.tracks, key, describe))).1,
+        }
+    }
+
+    #[cold]
+    fn find_track(
+        &mut self,
+        tracks: &mut HashMap<TrackKey, u32>,
+        key: TrackKey,
+        describe: impl FnOnce() -> Track,
+    ) -> u32 {
+        *tracks.entry(key).or_insert_with(|| {
             self.defined_bytes += 2 * DEFINITION_BYTES;
             self.trace.tracks.push(describe());
             self.trace.tracks.len() as u32 - 1
         })
     }
 
-    #[inline]
+    /// `text` must be `None` for an id that is not defined.
+    #[inline(always)]
     pub fn name(
         &mut self,
         places: &mut Places,
-        key: NameKey,
+        kind: Named,
+        id: u32,
         text: impl FnOnce() -> Option<String>,
     ) -> Option<u32> {
-        if let Some(known) = places.names.get(&key) {
-            return Some(*known);
-        }
-        self.defined_bytes += DEFINITION_BYTES + self.trace.names.push_mut(text()?).len();
-        Some(*places.names.entry(key).or_insert(self.trace.names.len() as u32 - 1))
+        let names = &mut places.names[kind as usize];
+        names
+            .get(id as usize)
+            .copied()
+            .flatten()
+            .or_else(|| self.add_name(names, id as usize, text()?))
+    }
+
+    #[cold]
+    fn add_name(&mut self, names: &mut Vec<Option<u32>>, id: usize, text: String) -> Option<u32> {
+        self.defined_bytes += DEFINITION_BYTES + text.len();
+        names.resize(names.len().max(id + 1), None);
+        names[id] = Some(self.trace.names.len() as u32);
+        self.trace.names.push(text);
+        names[id]
     }
 }

@@ -2,7 +2,7 @@
 //! a gzip stream, whose checksum covers a [`Profile`] in MessagePack with named fields.
 
 use std::fs;
-use std::io::{self, Read, Write};
+use std::io::{self, BufWriter, Read, Write};
 use std::path::Path;
 
 use flate2::Compression;
@@ -69,9 +69,12 @@ impl Profile {
     pub fn write(&self, mut file: impl Write) -> io::Result<()> {
         file.write_all(SIGNATURE)?;
         file.write_all(&FORMAT_VERSION.to_le_bytes())?;
-        let mut packed = GzEncoder::new(file, Compression::fast());
-        packed.write_all(&rmp_serde::to_vec_named(self).map_err(io::Error::other)?)?;
-        packed.finish()?.flush()
+        let mut packed =
+            BufWriter::with_capacity(1 << 16, GzEncoder::new(file, Compression::fast()));
+        // Its error comes last, because it hides the file's own, which the flush repeats.
+        let encoded = rmp_serde::encode::write_named(&mut packed, self);
+        packed.into_inner()?.finish()?.flush()?;
+        encoded.map_err(io::Error::other)
     }
 
     pub fn read(mut file: impl Read) -> Result<Self, ReadError> {

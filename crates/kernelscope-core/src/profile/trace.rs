@@ -85,14 +85,29 @@ impl Entry {
     }
 }
 
+struct Appender<'a>(&'a mut Vec<u8>);
+
+impl postcard::ser_flavors::Flavor for Appender<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
+        self.0.push(byte);
+        Ok(())
+    }
+
+    fn finalize(self) -> postcard::Result<()> {
+        Ok(())
+    }
+}
+
 impl Trace {
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, entry: Entry, cursor: &mut Cursor) {
         let relative =
             entry.shift(cursor, |last, time| time.wrapping_sub(std::mem::replace(last, time)));
-        self.entries.extend_from_slice(
-            postcard::to_slice(&relative, &mut [0; 64]).expect("an entry is shorter"),
-        );
+        // Byte by byte, which for so few is faster than copying each number's.
+        let _ = postcard::serialize_with_flavor(&relative, Appender(&mut self.entries));
     }
 
     pub fn read(&self) -> impl Iterator<Item = Entry> {

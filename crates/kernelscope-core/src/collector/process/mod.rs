@@ -69,9 +69,10 @@ impl ProcessTotals {
 
     #[inline(always)]
     pub fn handle(&mut self, thread: u32, event: Event, shared: &mut Shared) {
-        let routed = match shared.is_plain {
-            true => self.route(thread, event, shared),
-            false => self.route_in_window(thread, event, shared),
+        let routed = if shared.is_plain {
+            self.route(thread, event, shared)
+        } else {
+            self.route_in_window(thread, event, shared)
         };
         if routed.is_none() {
             self.orphans.merge_from(&1);

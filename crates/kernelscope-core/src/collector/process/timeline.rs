@@ -4,12 +4,12 @@ use kernelscope_wire::{Event, Issue};
 
 use super::{ProcessTotals, operation_of};
 use crate::collector::Shared;
-use crate::collector::tracer::{NameKey, TrackKey};
+use crate::collector::tracer::{Named, TrackKey};
 use crate::profile::trace::{Track, TrackKind, What};
 
 impl ProcessTotals {
     /// After the event has been routed.
-    #[inline]
+    #[inline(always)]
     pub(super) fn trace(&mut self, thread: u32, event: Event, shared: &mut Shared) -> Option<()> {
         let (tracer, device) = (shared.tracer.as_mut()?, self.device_of(event));
         let places = &mut self.places;
@@ -18,7 +18,7 @@ impl ProcessTotals {
             Event::Call { name, start, end } | Event::Scope { name, start, end }
                 if tracer.admit() =>
             {
-                let name = tracer.name(places, NameKey::Call(name), || self.calls.name_of(name))?;
+                let name = tracer.name(places, Named::Call, name, || self.calls.name_of(name))?;
                 let track = tracer
                     .track(places, TrackKey::Thread(thread), || track(TrackKind::Thread(thread)));
                 tracer.push(track, start, What::Call { name, ticks: end.saturating_sub(start) });
@@ -29,20 +29,18 @@ impl ProcessTotals {
             {
                 let name = match event {
                     Event::Transferred { kind, .. } => {
-                        tracer.name(places, NameKey::Transfer(kind as u8), || {
+                        tracer.name(places, Named::Transfer, kind as u32, || {
                             Some(operation_of(kind).to_string())
                         })
                     }
-                    Event::Completed { site, .. } => {
-                        tracer.name(places, NameKey::Site(site), || {
-                            Some(
-                                self.memory
-                                    .name_of(self.sites.get(site as usize)?.as_ref()?.kernel)
-                                    .1
-                                    .clone(),
-                            )
-                        })
-                    }
+                    Event::Completed { site, .. } => tracer.name(places, Named::Site, site, || {
+                        Some(
+                            self.memory
+                                .name_of(self.sites.get(site as usize)?.as_ref()?.kernel)
+                                .1
+                                .clone(),
+                        )
+                    }),
                     _ => None,
                 }?;
                 let (device, Issue { queue, at, queued_ns, .. }) = (device?, issue);

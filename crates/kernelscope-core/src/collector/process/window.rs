@@ -30,7 +30,7 @@ impl ProcessTotals {
     }
 
     /// The way of all events when there is a window or a timeline.
-    #[inline(never)]
+    #[inline(always)]
     pub(super) fn route_in_window(
         &mut self,
         thread: u32,
@@ -67,7 +67,9 @@ impl ProcessTotals {
             Event::Dropped { .. } => (is_open || self.has_commands_in_flight(), None),
             _ => (is_open, None),
         };
-        if let Some((device, issue, start_ns, end_ns)) = ran {
+        if let Some((device, issue, start_ns, end_ns)) =
+            ran.filter(|_| shared.window != (0..u64::MAX))
+        {
             shared.devices.set_window(device, window_on_device(issue, shared));
             if !counts && issue.at != 0 && issue.queued_ns != 0 && (1..=end_ns).contains(&start_ns)
             {
