@@ -23,7 +23,7 @@ fn ms(command: &mut Command) -> f64 {
 }
 
 fn commands() {
-    let setting = Setting::new(Driver::Null).with("KERNELSCOPE_CACHE_DIR", "cache");
+    let setting = Setting::new(Driver::Null);
     fs::write(setting.path("budget"), "[[kernel]]\npattern = '*'\np99_ms = 1").unwrap();
     let sizes = ["10", "10000", "100000"];
     for size in sizes {
@@ -38,7 +38,8 @@ fn commands() {
             sizes.map(|size| ms(setting.kernelscope(&[]).args(line.replace('@', size).split(' '))));
         println!("{:<28}{small:>9.0}{large:>9.0}{huge:>9.0}", line.replace(" @", ""));
     }
-    for line in ["run -o /dev/null true", "cache stats", "completions bash", "doctor"] {
+    let setting = Setting::new(Driver::Pocl).with("KERNELSCOPE_CACHE_DIR", "cache");
+    for line in ["run -o /dev/null true", "cache stats", "completions bash", "doctor", "demo"] {
         println!("{line:<28}{:>9.0}", ms(setting.kernelscope(&[]).args(line.split(' '))));
     }
 }

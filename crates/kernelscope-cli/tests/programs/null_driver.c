@@ -187,6 +187,11 @@ static cl_int enqueue_kernel(object *queue, object *kernel, cl_uint dimensions, 
     return CL_SUCCESS;
 }
 
+static cl_int enqueue_transfer(object *queue, object *buffer, cl_bool blocks, size_t offset, size_t bytes, void *host,
+                               cl_uint waits, void *wait_list, object **event_out) {
+    return enqueue_kernel(queue, NULL, 0, NULL, NULL, NULL, waits, wait_list, event_out);
+}
+
 static cl_int release_event(object *self) {
     if (self->references == 1 || --self->references == 0) {
         self->next_free = free_events;
@@ -237,6 +242,7 @@ __attribute__((constructor)) static void load(void) {
     SET(clGetProgramInfo, no_such_info), SET(clGetProgramBuildInfo, no_such_info);
     SET(clCreateKernel, create_kernel), SET(clGetKernelInfo, kernel_info);
     SET(clGetKernelWorkGroupInfo, no_such_info), SET(clEnqueueNDRangeKernel, enqueue_kernel);
+    SET(clEnqueueWriteBuffer, enqueue_transfer), SET(clEnqueueReadBuffer, enqueue_transfer);
     SET(clGetEventInfo, event_info), SET(clRetainEvent, retain), SET(clReleaseEvent, release_event);
     SET(clBuildProgram, succeed), SET(clSetKernelArg, succeed), SET(clFlush, succeed);
     SET(clFinish, succeed), SET(clWaitForEvents, succeed);
