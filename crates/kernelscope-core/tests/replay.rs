@@ -294,7 +294,7 @@ fn a_window_has_the_commands_issued_in_it_and_the_busy_time_inside_it() {
     let (mut collector, process) = started();
     let launch = |at| Event::Launch { site: 0, at: at * MS, memory: None };
     // The device's clock is a second ahead.
-    let end = |at, start, end| {
+    let end = |at: u64, start: u64, end: u64| {
         let issue = Issue { call: WAIT, queue: 0, at: at * MS, queued_ns: (1000 + at) * MS };
         Event::Completed {
             site: 0,

@@ -9,6 +9,7 @@
 #define CL_TARGET_OPENCL_VERSION 300
 #define CL_USE_DEPRECATED_OPENCL_1_2_APIS
 #include <CL/cl_icd.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -33,6 +34,8 @@ static object first_device = {.table = &table}, second_device = {.table = &table
 static FILE *script;
 static int audits;
 static atomic_long live_events;
+static object *_Atomic spare_queue;
+static pthread_key_t ending;
 static __thread __attribute__((tls_model("initial-exec"))) object *free_events;
 
 static cl_int answer(const void *data, size_t size, size_t room, void *value, size_t *size_out) {
@@ -111,11 +114,17 @@ static cl_int context_info(object *self, QUERY) {
 }
 
 static void *create_queue(object *context, object *device, cl_ulong flags, cl_int *status) {
-    object *queue = make(device, flags, "", status);
-    queue->next_free = context;
-    /* Its events point to it, and count no references. */
-    queue->references++;
+    object *queue = atomic_exchange(&spare_queue, NULL);
+    if (!queue) queue = make(NULL, 0, "", NULL);
+    queue->references = 1, queue->owner = device, queue->flags_or_size = flags, queue->next_free = context;
+    if (status) *status = CL_SUCCESS;
     return queue;
+}
+
+/* It is never freed, because its events point to it and count no references. */
+static cl_int release_queue(object *self) {
+    if (--self->references == 0) spare_queue = self;
+    return CL_SUCCESS;
 }
 
 static void *create_queue_from_list(object *context, object *device, const cl_ulong *list, cl_int *status) {
@@ -127,7 +136,7 @@ static cl_int queue_info(object *self, QUERY) {
     case CL_QUEUE_CONTEXT: return VALUE(void *, self->next_free);
     case CL_QUEUE_DEVICE: return VALUE(void *, self->owner);
     case CL_QUEUE_PROPERTIES: return VALUE(cl_ulong, self->flags_or_size);
-    case CL_QUEUE_REFERENCE_COUNT: return VALUE(cl_uint, self->references - 1);
+    case CL_QUEUE_REFERENCE_COUNT: return VALUE(cl_uint, self->references);
     default: return CL_INVALID_VALUE;
     }
 }
@@ -178,6 +187,7 @@ static cl_int enqueue_kernel(object *queue, object *kernel, cl_uint dimensions, 
     cl_int status = CL_COMPLETE;
     if (script && fscanf(script, "%lu %lu %d", &start, &end, &status) != 3) abort();
     if (!event_out) return CL_SUCCESS;
+    if (!free_events) pthread_setspecific(ending, &ending);
     object *event = free_events ? free_events : make(NULL, 0, "", NULL);
     free_events = event->next_free;
     atomic_store_explicit(&event->references, 1, memory_order_relaxed);
@@ -232,7 +242,12 @@ void *clGetExtensionFunctionAddress(const char *name) {
 
 #define SET(entry, function) table.entry = (void *)function
 
+static void end_thread(void *unused) {
+    for (object *event; (event = free_events); free(event)) free_events = event->next_free;
+}
+
 __attribute__((constructor)) static void load(void) {
+    pthread_key_create(&ending, end_thread);
     SET(clGetPlatformInfo, platform_info), SET(clGetDeviceIDs, device_ids);
     SET(clGetDeviceInfo, device_info), SET(clCreateContext, create_context);
     SET(clGetContextInfo, context_info), SET(clGetExtensionFunctionAddressForPlatform, no_extension);
@@ -249,7 +264,7 @@ __attribute__((constructor)) static void load(void) {
     SET(clGetDeviceAndHostTimer, no_such_info), SET(clGetHostTimer, no_such_info);
     SET(clRetainContext, retain), SET(clRetainCommandQueue, retain), SET(clRetainMemObject, retain);
     SET(clRetainProgram, retain), SET(clRetainKernel, retain);
-    SET(clReleaseContext, release), SET(clReleaseCommandQueue, release), SET(clReleaseMemObject, release);
+    SET(clReleaseContext, release), SET(clReleaseCommandQueue, release_queue), SET(clReleaseMemObject, release);
     SET(clReleaseProgram, release), SET(clReleaseKernel, release);
     if (!getenv("NULL_DRIVER_LACKS")) SET(clGetEventProfilingInfo, profiling_info);
     const char *path = getenv("NULL_DRIVER_SCRIPT");

@@ -77,7 +77,7 @@ pub enum Header {
 }
 
 const TAGS: usize = 16;
-const MAX_TAG_WORDS: usize = if cfg!(loom) { 0 } else { 4096 };
+const MAX_TAG_WORDS: usize = if cfg!(loom) { 8 } else { 4096 };
 const FIRST_RECORD: usize = TAGS + MAX_TAG_WORDS;
 /// A path's name is cut to this many bytes.
 pub const MAX_NAME_BYTES: usize = 1024;

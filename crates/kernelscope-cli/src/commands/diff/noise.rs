@@ -12,7 +12,7 @@ const ASSUMED_SPREAD: f64 = 0.12;
 /// Percentiles are no finer than this.
 const LEAST_SPREAD: f64 = 0.008;
 /// The degrees of freedom from which the measured spread is trusted.
-const ENOUGH_FREEDOM: usize = 4;
+const ENOUGH_FREEDOM: f64 = 4.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -55,27 +55,51 @@ pub struct Outcome {
     pub noise: f64,
 }
 
+/// The mean of the logarithms without a fifth of the figures at each end, the squares by which they
+/// spread with those ends drawn in, and the number that are left.
+fn trimmed(figures: &[f64], trims: bool) -> [f64; 3] {
+    let mut logs: Vec<_> = figures.iter().map(|figure| figure.ln()).collect();
+    logs.sort_by(f64::total_cmp);
+    let ends = if trims { logs.len() / 5 } else { 0 };
+    let kept = &logs[ends..logs.len() - ends];
+    let drawn_in = || logs.iter().map(|log| log.clamp(kept[0], kept[kept.len() - 1]));
+    let (centre, count) = (drawn_in().sum::<f64>() / logs.len() as f64, kept.len() as f64);
+    [kept.iter().sum::<f64>() / count, drawn_in().map(|log| (log - centre).powi(2)).sum(), count]
+}
+
 impl Test {
-    /// Each side has a positive figure for each of its runs.
-    pub fn judge(&self, base: &[f64], new: &[f64]) -> Outcome {
-        let [(base_mean, base_squares), (new_mean, new_squares)] = [base, new].map(|figures| {
-            let mean = figures.iter().map(|figure| figure.ln()).sum::<f64>() / figures.len() as f64;
-            (mean, figures.iter().map(|figure| (figure.ln() - mean).powi(2)).sum::<f64>())
-        });
-        let freedom = base.len() + new.len() - 2;
-        let measured = ((base_squares + new_squares) / freedom.max(1) as f64).sqrt();
+    /// The difference of the sides, and the margin that noise could explain.
+    fn measure(&self, base: &[f64], new: &[f64], trims: bool, alpha: f64) -> (f64, f64) {
+        let [[base_mean, base_squares, base_count], [new_mean, new_squares, new_count]] =
+            [base, new].map(|side| trimmed(side, trims));
+        let freedom = base_count + new_count - 2.0;
+        let measured = ((base_squares + new_squares) / freedom.max(1.0)).sqrt();
         // With this many degrees of freedom, Student's distribution is the normal one.
         let known = 10_000.0;
         let (spread, freedom) = match self.is_time {
-            _ if freedom >= ENOUGH_FREEDOM => (measured.max(LEAST_SPREAD), freedom as f64),
+            _ if freedom >= ENOUGH_FREEDOM => (measured.max(LEAST_SPREAD), freedom),
             true => (measured.max(ASSUMED_SPREAD), known),
             false => (measured, known),
         };
         let critical =
-            StudentsT::new(0.0, 1.0, freedom).map_or(f64::MAX, |t| t.inverse_cdf(1.0 - self.alpha));
-        let margin = critical * spread * (1.0 / base.len() as f64 + 1.0 / new.len() as f64).sqrt();
+            StudentsT::new(0.0, 1.0, freedom).map_or(f64::MAX, |t| t.inverse_cdf(1.0 - alpha));
+        (new_mean - base_mean, critical * spread * (1.0 / base_count + 1.0 / new_count).sqrt())
+    }
 
-        let (step, least) = (new_mean - base_mean, margin.max(self.threshold.ln_1p()));
+    /// Each side has a positive figure for each of its runs.
+    pub fn judge(&self, base: &[f64], new: &[f64]) -> Outcome {
+        // One disturbed run would hide any change, so Yuen's test on trimmed means gets half the chance.
+        let (step, margin) = match base.len().max(new.len()) {
+            ..5 => self.measure(base, new, false, self.alpha),
+            _ => {
+                let [whole, inner] =
+                    [false, true].map(|trims| self.measure(base, new, trims, self.alpha / 2.0));
+                std::cmp::max_by(whole, inner, |a, b| {
+                    (a.0.abs() / a.1).total_cmp(&(b.0.abs() / b.1))
+                })
+            }
+        };
+        let least = margin.max(self.threshold.ln_1p());
         let verdict = match step {
             _ if step > least => Verdict::Regression,
             _ if -step > least => Verdict::Improvement,
@@ -112,7 +136,9 @@ mod tests {
                 })
                 .count()
         };
-        assert!((20..60).contains(&alarms(1.0)));
+        assert!((10..50).contains(&alarms(1.0)));
         assert!(alarms(1.25) >= 1990);
+        let disturbed = test.judge(&[1.0, 1.01, 2.0, 0.99, 1.0], &[1.25, 1.26, 1.24, 1.25, 1.9]);
+        assert_eq!(disturbed.verdict, Verdict::Regression);
     }
 }
