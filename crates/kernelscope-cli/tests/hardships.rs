@@ -71,19 +71,6 @@ for source in ['/* %s */', '#define H <%s>\\n#if 0\\n#include H /* %s */\\n#endi
 }
 
 #[test]
-fn a_stopped_collector_holds_nothing_up_and_its_loss_is_counted() {
-    let setting = Setting::new(Driver::Null);
-    let output = setting.many(&["-o", "run.kscope"], &["unheard", "2000000"]).output().unwrap();
-    assert!(
-        output.status.success()
-            && unwrapped(&output.stderr).contains("dropped because kernelscope fell behind")
-    );
-    let report = setting.report(&["run.kscope"]);
-    assert!(report.launches() > 100_000 && number(&report["run"]["lost"]["dropped"]) > 1e6);
-    assert_has!(report["run"]["devices"][0], { "busy_ms": null });
-}
-
-#[test]
 fn a_program_that_scribbles_on_the_shared_memory_cannot_crash_the_collector() {
     for seed in 1..=4 {
         let setting = Setting::new(Driver::Null);

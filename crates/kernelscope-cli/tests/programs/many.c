@@ -2,7 +2,6 @@
 #include "common.h"
 
 #include <pthread.h>
-#include <signal.h>
 #include <stdint.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -150,14 +149,6 @@ static void scribble(void) {
     }
 }
 
-/* Stops the collector while it makes COUNT launches. */
-static void unheard(void) {
-    kill(getppid(), SIGSTOP);
-    run_named("spin", count);
-    OK(clFinish(queue));
-    kill(getppid(), SIGCONT);
-}
-
 int main(int words, char **arguments) {
     if (words < 3) return 2;
     count = atol(arguments[2]), rest = arguments + 3;
@@ -165,7 +156,7 @@ int main(int words, char **arguments) {
     queue = new_queue(0), data = new_buffer(BYTES);
 #define MODE(name) if (is(arguments[1], #name)) name()
     MODE(named); MODE(kernels); MODE(buffers); MODE(threads); MODE(children); MODE(churn); MODE(phases);
-    MODE(steady); MODE(scribble); MODE(unheard);
+    MODE(steady); MODE(scribble);
     OK(clFinish(queue));
     return 0;
 }

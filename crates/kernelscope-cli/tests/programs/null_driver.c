@@ -116,7 +116,8 @@ static cl_int context_info(object *self, QUERY) {
 static void *create_queue(object *context, object *device, cl_ulong flags, cl_int *status) {
     object *queue = atomic_exchange(&spare_queue, NULL);
     if (!queue) queue = make(NULL, 0, "", NULL);
-    queue->references = 1, queue->owner = device, queue->flags_or_size = flags, queue->next_free = context;
+    queue->references = 1;
+    queue->owner = device, queue->flags_or_size = flags, queue->next_free = context;
     if (status) *status = CL_SUCCESS;
     return queue;
 }
