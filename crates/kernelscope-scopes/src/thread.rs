@@ -4,7 +4,9 @@ use std::cell::RefCell;
 use std::mem::{self, ManuallyDrop};
 use std::sync::Arc;
 
-use kernelscope_wire::totals::{Innermost, ROOT, Subject};
+#[cfg(target_os = "linux")]
+use kernelscope_wire::totals::Innermost;
+use kernelscope_wire::totals::{ROOT, Subject};
 
 use crate::heap::uncounted;
 use crate::stack::{Ended, Frame, Leaving, Stack, Token};
@@ -154,6 +156,7 @@ pub fn forget() {
 }
 
 /// The innermost stack that the collector can see.
+#[cfg(target_os = "linux")]
 fn with_visible<R>(work: impl FnOnce(&mut Stack) -> Option<R>) -> Option<R> {
     with_thread(|thread| {
         let mut stacks = thread.active.iter_mut().chain(thread.shelved.iter_mut().rev());
@@ -161,11 +164,13 @@ fn with_visible<R>(work: impl FnOnce(&mut Stack) -> Option<R>) -> Option<R> {
     })
 }
 
+#[cfg(target_os = "linux")]
 pub extern "C" fn innermost() -> Innermost {
     let top = with_visible(|stack| stack.frames.last().copied());
     top.map(|top| Innermost { path: top.branch.path, since: top.start }).unwrap_or_default()
 }
 
+#[cfg(target_os = "linux")]
 pub extern "C" fn add_child(ticks: u64) {
     with_visible(|stack| {
         stack.frames.last_mut()?.children_ns += stack.store.scale.duration_ns(ticks);
