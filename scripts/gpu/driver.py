@@ -1,5 +1,7 @@
 """Workloads for gpu-check that need only NVIDIA's driver. known.cu does the same as `known`."""
 
+from __future__ import annotations
+
 import json
 import os
 import sys

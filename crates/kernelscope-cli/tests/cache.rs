@@ -254,7 +254,7 @@ fn the_cache_commands_delete_only_our_own_entries() {
     ];
     strangers.iter().for_each(|path| fs::write(path, "mine").unwrap());
     fs::write(&entry, "damaged").unwrap();
-    assert!(cache(&["prune", "--unused-for", "1"]).contains("Deleted 1 entry"));
+    assert!(cache(&["prune", "--unused-for", "1d"]).contains("Deleted 1 entry"));
     let one = entries(&setting).iter().map(|path| path.metadata().unwrap().len()).max().unwrap();
     assert!(cache(&["prune", "--to", &one.to_string()]).contains("holds 1 entry"));
     assert!(cache(&["clear"]).contains("holds 0 entries"));

@@ -177,3 +177,21 @@ fn the_doctor_says_what_works_and_how_to_mend_the_rest() {
 fn the_binary_needs_no_opencl_library_to_start() {
     assert!(!succeed(Command::new("ldd").arg(KERNELSCOPE)).contains("OpenCL"));
 }
+
+#[test]
+fn an_option_or_a_name_that_does_not_fit_the_format_is_refused() {
+    let setting = Setting::new(Driver::Null);
+    succeed(&mut setting.kernelscope(&["run", "-o", "a", "true"]));
+    for (words, status, message) in [
+        ("run -o a.json true", 125, "kernelscope report app.kscope -o a.json"),
+        ("report a -o b.kscope", 2, "a report is no profile"),
+        ("report a --table scopes", 2, "add --format csv"),
+        ("report a --top 1 -o a.pftrace", 2, "written whole"),
+    ] {
+        assert_fails(
+            &mut setting.kernelscope(&words.split(' ').collect::<Vec<_>>()),
+            status,
+            message,
+        );
+    }
+}

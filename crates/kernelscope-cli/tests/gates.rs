@@ -157,6 +157,14 @@ fn more_memory_and_new_failures_are_regressions_and_another_device_is_a_warning(
     assert!(comparison["warnings"][0].as_str().unwrap().contains("devices or drivers differ"));
 }
 
+#[test]
+fn a_side_that_recorded_nothing_does_not_pass() {
+    let setting = Setting::new(Driver::Null);
+    record(&setting, "base", 20, &[("blur", 1000.0)]);
+    succeed(&mut setting.kernelscope(&["run", "-o", "new", "true"]));
+    assert_fails(&mut setting.kernelscope(&["diff", "base", "new"]), 2, "cannot compare new");
+}
+
 fn check(setting: &Setting, budget: impl AsRef<[u8]>) -> (i32, String) {
     fs::write(setting.path("budget.toml"), budget).unwrap();
     let output =
@@ -189,6 +197,7 @@ fn each_budget_is_kept_broken_or_refused() {
         ("[[kernel]]\nname = 'blur_x'\nsuccess_rate = 99", 2, "a rate from 0 to 1"),
         ("[[kernel]]\nname = 'blur_x'\np99_ms = nan", 2, "not negative"),
         ("# nothing", 2, "it has no budget"),
+        ("[kernel]\nname = 'blur_x'", 2, "two brackets"),
     ];
     for (budget, status, words) in cases {
         let (code, said) = check(&setting, budget);

@@ -99,6 +99,17 @@ fn the_users_own_lists_keep_working_also_in_children() {
 }
 
 #[test]
+fn pyopencls_loader_finds_a_driver_that_is_chosen_by_its_file() {
+    let setting = Setting::new(Driver::Pocl);
+    let file = setting.path("vendors/driver.icd");
+    let script = support::source("pyopencl_script.py");
+    let run = setting
+        .with("OCL_ICD_VENDORS", file)
+        .try_profile(support::python(), &[script.to_str().unwrap()]);
+    assert!(run.report.launches() >= 20, "{}", run.summary());
+}
+
+#[test]
 fn a_run_inside_a_run_counts_each_launch_once() {
     let setting = Setting::new(Driver::Null);
     let launches = program("launches");

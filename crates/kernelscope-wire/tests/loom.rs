@@ -87,23 +87,24 @@ fn a_reader_of_totals_sees_each_update_whole_or_not_at_all() {
         let words: Arc<[_]> = zeroes(400);
         let series = Totals(&words).add_series(1).unwrap();
         let own = Arc::clone(&words);
-        let update = move || {
-            Totals(&own).series(series).unwrap().update(|series| {
-                series.add(Counter::SelfNs, 1);
-                series.add(Counter::Bytes, 1);
-            });
-        };
-        let writer = spawn(move || (0..2).for_each(|_| update()));
-        let read = || {
+        let read = move || {
             let readings: Vec<Reading> =
-                Totals(&words).read(Instant::now() + Duration::from_hours(1)).collect();
+                Totals(&own).read(Instant::now() + Duration::from_hours(1)).collect();
             assert!(
                 readings.iter().all(|reading| reading[Counter::SelfNs] == reading[Counter::Bytes])
             );
             readings.iter().map(|reading| reading[Counter::Bytes]).sum::<u64>()
         };
-        read();
-        writer.join().unwrap();
+        // Loom tries stale values only for a thread that runs after the writes, as this one first does.
+        let meanwhile = read.clone();
+        let reader = spawn(move || _ = meanwhile());
+        for _ in 0..2 {
+            Totals(&words).series(series).unwrap().update(|series| {
+                series.add(Counter::SelfNs, 1);
+                series.add(Counter::Bytes, 1);
+            });
+        }
+        reader.join().unwrap();
         assert_eq!(read(), 2);
     });
 }

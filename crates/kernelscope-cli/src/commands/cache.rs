@@ -29,9 +29,9 @@ enum Action {
         /// The size to fit in, such as 200MiB
         #[arg(long, value_name = "SIZE", default_value_t = ByteSize(Settings::DISK_LIMIT))]
         to: ByteSize,
-        /// Also delete the entries that have not been used for this many days
-        #[arg(long, value_name = "DAYS")]
-        unused_for: Option<u32>,
+        /// Also delete the entries that have not been used for this long, such as 30d
+        #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+        unused_for: Option<Duration>,
     },
     /// Delete every entry
     Clear,
@@ -52,8 +52,7 @@ pub fn run(arguments: Arguments) -> Result<u8> {
         Action::Stats => None,
         Action::Clear => Some(disk.prune(0, |_| true)),
         Action::Prune { to, unused_for } => {
-            let since = unused_for
-                .and_then(|days| SystemTime::now().checked_sub(Duration::from_hours(24) * days));
+            let since = unused_for.and_then(|time| SystemTime::now().checked_sub(time));
             Some(disk.prune(to.0, |entry| {
                 since.is_some_and(|since| entry.last_used < since) || entry.is_damaged()
             }))

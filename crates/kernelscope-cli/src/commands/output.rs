@@ -24,6 +24,11 @@ impl<'a> Output<'a> {
             "cannot write {}: it is a profile; choose another name for the report",
             path.display()
         );
+        ensure!(
+            path.extension().is_none_or(|ending| ending != "kscope"),
+            "cannot write {}: a report is no profile; end its name with .html, .json, .csv, .md or .txt",
+            path.display()
+        );
         Ok(Self::File(path))
     }
 

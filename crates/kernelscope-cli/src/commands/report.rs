@@ -1,9 +1,9 @@
 //! `kernelscope report`: shows saved profiles.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use clap::ValueEnum;
 use kernelscope_core::Report;
 use kernelscope_core::report::{ExecutionStatistics, prune_tree, sort_descending};
@@ -40,9 +40,9 @@ pub struct Arguments {
     /// Show one kernel in detail; a part of its name is enough if no other has it
     #[arg(long, value_name = "NAME", conflicts_with = "filter")]
     kernel: Option<String>,
-    /// Which rows a CSV file has
-    #[arg(long, default_value = "kernels", ignore_case = true)]
-    table: csv::Rows,
+    /// Which rows a CSV file has [default: kernels]
+    #[arg(long, ignore_case = true)]
+    table: Option<csv::Rows>,
 }
 
 const EXAMPLES: &str = "Examples:
@@ -71,6 +71,16 @@ enum Column {
 pub fn run(arguments: Arguments) -> Result<u8> {
     let output = Output::checked(arguments.output.as_deref())?;
     let format = arguments.format.unwrap_or_else(|| Format::for_file(arguments.output.as_deref()));
+    ensure!(
+        arguments.table.is_none() || format == Format::Csv,
+        "--table is for CSV; add --format csv"
+    );
+    let chooses =
+        arguments.filter.is_some() || arguments.kernel.is_some() || arguments.top.is_some();
+    ensure!(
+        !chooses || format != Format::Perfetto,
+        "a timeline is written whole; leave out --filter, --kernel and --top"
+    );
     let profile = profiles::merged(&arguments.files, format == Format::Perfetto)?;
     if format == Format::Perfetto {
         return output.write_binary(|| formats::perfetto::render(profile)).map(|()| 0);
@@ -107,7 +117,12 @@ pub fn run(arguments: Arguments) -> Result<u8> {
                     Page::warnings(&report.run)
                         .sentences()
                         .for_each(|warning| say(printable(warning)));
-                    csv::render(&report, arguments.table)?
+                    let table =
+                        csv::render(&report, arguments.table.unwrap_or(csv::Rows::Kernels))?;
+                    if table.is_empty() {
+                        say("that table has no rows");
+                    }
+                    table
                 }
                 Format::Html => formats::html::render(&report)?,
                 _ => formats::json::render(&report)?,
@@ -165,10 +180,8 @@ fn keep_first(report: &mut Report, kernels: usize) {
 }
 
 fn sort(report: &mut Report, column: Column) {
-    let memory = report.memory.iter();
-    let peaks: HashMap<_, _> = memory
-        .map(|row| ((row.kernel_name.as_str(), row.device_index), row.peak_memory_usage))
-        .collect();
+    let mut kernels = std::mem::take(&mut report.kernels);
+    let memories = report.memory_by_kernel();
     let figure = |row: &ExecutionStatistics| match column {
         Column::Total => row.total_execution_time_ms,
         Column::Count => Some(row.total_executions as f64),
@@ -180,11 +193,12 @@ fn sort(report: &mut Report, column: Column) {
         Column::Max => row.timing.max_duration_ms,
         Column::Variation => row.timing.coefficient_of_variation_percent,
         Column::First => row.first_execution_ms,
-        Column::Memory => {
-            Some((*peaks.get(&(row.kernel_name.as_str(), row.device_index))?)? as f64)
-        }
+        Column::Memory => Some(
+            memories.get(&(row.kernel_name.as_str(), row.device_index))?.peak_memory_usage? as f64,
+        ),
         Column::Name => None,
     };
-    report.kernels.sort_by(|a, b| a.kernel_name.cmp(&b.kernel_name));
-    sort_descending(&mut report.kernels, figure);
+    kernels.sort_by(|a, b| a.kernel_name.cmp(&b.kernel_name));
+    sort_descending(&mut kernels, figure);
+    report.kernels = kernels;
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use kernelscope_cache::{RUN_VARIABLE, default_directory};
 use kernelscope_core::profile::Ending;
@@ -15,7 +15,7 @@ use kernelscope_core::text::{Page, Section};
 use kernelscope_core::{Profile, Report, text};
 
 use super::say;
-use crate::formats;
+use crate::formats::{self, Format};
 use crate::session::{Destination, Plan, Session, StartError, rank};
 
 pub const CANNOT_START: u8 = 125;
@@ -55,7 +55,7 @@ pub struct Arguments {
     /// A label to keep in the profile; may be repeated
     #[arg(long = "tag", value_name = "KEY=VALUE", value_parser = parse_tag)]
     tags: Vec<(String, String)>,
-    /// The program and its arguments
+    /// The program; all that follows it is its own, so give options first
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
 }
@@ -135,7 +135,14 @@ pub fn run(arguments: Arguments) -> Result<u8> {
     };
     session.metrics = arguments.metrics_listen.map(listen).transpose()?;
     let destination = match arguments.output {
-        Some(pattern) => Destination::chosen(&pattern, &session.run)?,
+        Some(pattern) => {
+            ensure!(
+                Format::for_file(Some(&pattern)) == Format::Text,
+                "`run` saves a profile, not {0}; save app.kscope, and then: kernelscope report app.kscope -o {0}",
+                pattern.display()
+            );
+            Destination::chosen(&pattern, &session.run)?
+        }
         None => Destination::named_after(Path::new(program.get_program()), &session.run)?,
     };
     profile(session, program, destination)

@@ -58,7 +58,8 @@ impl Injection {
     pub fn apply(&self, program: &mut Command) -> Vec<String> {
         let probe = self.directory().join(PROBE_NAME);
         // Loaders with layers read the first list, and those without them the second.
-        for variable in ["OPENCL_LAYERS", "OCL_ICD_FILENAMES"] {
+        let lists = ["OPENCL_LAYERS", "OCL_ICD_FILENAMES"];
+        for variable in lists.into_iter().take(if is_one_driver_chosen() { 1 } else { 2 }) {
             let existing = env::var_os(variable).unwrap_or_default();
             let entries = existing.as_bytes().split(|byte| *byte == b':');
             // Under another `kernelscope run`, two probes would each count every call.
@@ -96,6 +97,12 @@ impl Injection {
         env::join_paths([self.directory().into()].into_iter().chain(theirs))
             .expect("no part has a colon")
     }
+}
+
+/// Only ocl-icd, which has layers, takes a driver's file in place of a folder. Version 2.3.5 then
+/// finds no platform at all if `OCL_ICD_FILENAMES` names a library.
+fn is_one_driver_chosen() -> bool {
+    env::var_os("OCL_ICD_VENDORS").is_some_and(|path| Path::new(&path).is_file())
 }
 
 /// Removes a folder if it is a run's.

@@ -21,7 +21,7 @@ pub fn write(page: &mut Page, report: &Report) {
         .column("compiling", |row| duration(row.compile_time_ms))
         .column("storing", |row| duration(row.store_time_ms))
         .column("entries", |row| count(row.cached_kernel_count.unwrap_or(0)))
-        .column("size", |row| bytes(row.total_cache_size))
+        .column("memory + disk", |row| bytes(row.total_cache_size))
         .write(page);
     for row in caches.iter().filter(|row| row.cache_misses > 0) {
         let reasons =

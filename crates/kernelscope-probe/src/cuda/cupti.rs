@@ -37,10 +37,10 @@ impl Lent {
 
     #[inline(always)]
     pub fn text<'callback>(self) -> &'callback CStr {
-        // SAFETY: see the type's comment.
         if self.0 == 0 {
             c"(unnamed kernel)"
         } else {
+            // SAFETY: see the type's comment.
             unsafe { CStr::from_ptr(self.0 as *const c_char) }
         }
     }

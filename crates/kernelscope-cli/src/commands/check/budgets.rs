@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use bytesize::ByteSize;
 use serde::Deserialize;
 use wildmatch::WildMatch;
@@ -96,7 +96,12 @@ impl Budgets {
         File::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
         ensure!(bytes.len() as u64 <= MAX_BYTES, "it is over the limit of 16 MiB");
         let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
-        Ok(toml::from_str(&text)?)
+        toml::from_str(&text).map_err(|error| match error.message() {
+            "invalid type: map, expected a sequence" => {
+                anyhow!("{error}write its heading with two brackets, such as [[kernel]]")
+            }
+            _ => error.into(),
+        })
     }
 }
 
@@ -123,7 +128,9 @@ pub fn chosen<'a, T>(
         } else {
             known.join(", ") + if rows.len() > 10 { ", …" } else { "" }
         };
-        let hint = if name.is_some() {
+        let hint = if table == "cache" && rows.is_empty() {
+            "; record with `run --cache`"
+        } else if name.is_some() && !rows.is_empty() {
             "; a name must be whole, and only a pattern may have * or ?"
         } else {
             ""

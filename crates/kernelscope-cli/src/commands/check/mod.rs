@@ -46,7 +46,14 @@ budget.toml:
 
   [[cache]]
   name = "kernelscope"
-  hit_rate = 0.9"#;
+    hit_rate = 0.9
+
+  [[scope]]
+  name = "frame"
+  p99_ms = 16.6
+
+  [run]
+  peak_memory = "2 GiB""#;
 
 /// Of those that are kept.
 const LISTED_ROWS: usize = 30;

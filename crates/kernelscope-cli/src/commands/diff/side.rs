@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use kernelscope_core::profile::{ScopeKind, VariantTotals};
 use kernelscope_core::{Distribution, Merge, Profile, Report};
 
@@ -103,7 +103,7 @@ impl Side {
     pub fn read(path: PathBuf) -> Result<Self> {
         let (mut side, mut jobs, mut starts) =
             (Self::default(), Vec::<Profile>::new(), HashMap::<_, usize>::new());
-        for profile in profiles::each(&profiles::files_in(&[path])?) {
+        for profile in profiles::each(&profiles::files_in(std::slice::from_ref(&path))?) {
             let mut profile = profile?;
             profile.traces.clear();
             // The ranks of a job are one run. Each rank's nth file is taken to be the nth job's.
@@ -117,6 +117,14 @@ impl Side {
             }
         }
         jobs.into_iter().for_each(|job| side.add(job));
+        // A job whose probe has stopped loading must not pass.
+        ensure!(
+            side.runs.iter().any(|run| !run.kernels.is_empty()
+                || !run.scopes.is_empty()
+                || run.peak_bytes > Some(0)),
+            "cannot compare {}: it has no kernel, scope or buffer; `kernelscope report` may say why",
+            path.display()
+        );
         Ok(side)
     }
 

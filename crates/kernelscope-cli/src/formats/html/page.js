@@ -108,7 +108,13 @@ function draw(element) {
   const { Plotly } = /** @type {any} */ (window);
   const chart = Plotly && !element.hidden && charts.get(element)?.();
   if (!chart) return;
-  const axis = { gridcolor: colour("line"), zeroline: false, automargin: true, ticklabelstandoff: 6, fixedrange: true };
+  const axis = {
+    gridcolor: colour("line"),
+    zeroline: false,
+    automargin: true,
+    ticklabelstandoff: 6,
+    fixedrange: true,
+  };
   const layout = {
     template: { layout: { xaxis: axis, yaxis: axis } },
     font: { family: "system-ui, sans-serif", color: colour("faint") },

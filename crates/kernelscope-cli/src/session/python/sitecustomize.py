@@ -11,7 +11,7 @@ folder = os.path.dirname(__file__)
 sys.path[:] = [entry for entry in sys.path if entry != folder]
 sys.path_importer_cache.pop(folder, None)
 
-if sys.version_info >= (3, 9):  # noqa: UP036
+if sys.version_info >= (3, 9):
     with open(os.path.join(folder, "frameworks.py"), "rb") as source:
         exec(compile(source.read(), source.name, "exec"), {"__name__": "kernelscope"})
 
