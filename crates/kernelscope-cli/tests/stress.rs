@@ -66,8 +66,8 @@ fn five_minutes_at_full_rate_leave_memory_and_descriptors_flat() {
 }
 
 /// Under a cap of 2 GiB of private memory for each process, and of a minute.
-fn capped(program: &std::path::Path, arguments: &[&str]) -> Report {
-    let (setting, began) = (Setting::new(Driver::Null), Instant::now());
+fn capped(driver: Driver, program: &std::path::Path, arguments: &[&str]) -> Report {
+    let (setting, began) = (Setting::new(driver), Instant::now());
     let mut command = setting.command(
         "prlimit",
         &["--data=2147483648", "--stack=1048576", "timeout", "60", KERNELSCOPE],
@@ -82,16 +82,18 @@ fn capped(program: &std::path::Path, arguments: &[&str]) -> Report {
 
 #[test]
 fn ten_times_the_usual_size_in_each_direction() {
-    let many = |arguments: &[&str]| capped(&program("many"), arguments);
+    let many = |arguments: &[&str]| capped(Driver::Null, &program("many"), arguments);
     assert_has!(many(&["kernels", "100000", "2"]).operation("kernel_execution"), { "count": 200_000 });
-    assert_has!(many(&["buffers", "1000000"])["device_memory"], { "allocation_count": 1_000_001 });
+    // On a real driver: the null one makes buffers faster than the stated limit.
+    let buffers = capped(Driver::Pocl, &program("many"), &["buffers", "1000000"]);
+    assert_has!(buffers["device_memory"], { "allocation_count": 1_000_001 });
     assert_eq!(many(&["threads", "256"]).launches(), 256_000);
     let children = many(&["children", "1000"]);
     assert_eq!(
         (children.launches(), number(&children["run"]["process_count"])),
         (1_000_000, 1001.0)
     );
-    assert_has!(capped(&scoped(), &["deep"])["call_tree"][9999], { "name": "level 9999", "depth": 9999 });
+    assert_has!(capped(Driver::Null, &scoped(), &["deep"])["call_tree"][9999], { "name": "level 9999", "depth": 9999 });
 }
 
 /// Runs `script` with mounts of its own. `$K` is kernelscope and `$APP` launches 10 kernels.

@@ -43,9 +43,10 @@ static void kernels(void) {
 static void buffers(void) {
     cl_kernel kernel = new_spin(data, 1);
     for (long i = 0; i < count; i++) {
-        cl_mem kept = MADE(clCreateBuffer(context, 0, 64 + i % 4096, NULL, &status));
+        cl_mem kept = MADE(clCreateBuffer(context, 0, BYTES + i % 256, NULL, &status));
         OK(clSetKernelArg(kernel, 0, sizeof kept, &kept));
         launch(queue, kernel, NULL, NULL);
+        if (i % 1000 == 0) OK(clFinish(queue));
     }
 }
 

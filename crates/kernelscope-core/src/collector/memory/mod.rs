@@ -251,8 +251,13 @@ impl Memory {
     ) -> AllocationTotals {
         let mut live: Vec<_> =
             self.allocations.values().filter(|b| b.born <= self.peak_generation).collect();
-        live.sort_unstable_by_key(|buffer| (Reverse(buffer.bytes), buffer.born));
-        let live = live.into_iter().take(LISTED_BUFFERS).map(Ended::of);
+        let order = |buffer: &&Allocation| (Reverse(buffer.bytes), buffer.born);
+        if live.len() > LISTED_BUFFERS {
+            live.select_nth_unstable_by_key(LISTED_BUFFERS, order);
+            live.truncate(LISTED_BUFFERS);
+        }
+        live.sort_unstable_by_key(order);
+        let live = live.into_iter().map(Ended::of);
         let describe = |buffer: Ended| PeakBuffer {
             bytes: buffer.bytes,
             used_bytes: buffer.used_bytes.filter(|_| saw_all_uses && !self.is_blind),
