@@ -101,12 +101,16 @@ fn the_users_own_lists_keep_working_also_in_children() {
 #[test]
 fn pyopencls_loader_finds_a_driver_that_is_chosen_by_its_file() {
     let setting = Setting::new(Driver::Pocl);
+    let (python, script) = (support::python(), support::source("pyopencl_script.py"));
+    let [python, script] = [&python, &script].map(|path| path.to_str().unwrap());
     let file = setting.path("vendors/driver.icd");
-    let script = support::source("pyopencl_script.py");
-    let run = setting
-        .with("OCL_ICD_VENDORS", file)
-        .try_profile(support::python(), &[script.to_str().unwrap()]);
-    assert!(run.report.launches() >= 20, "{}", run.summary());
+    let chosen_inside = setting
+        .try_profile("env", &[&format!("OCL_ICD_VENDORS={}", file.display()), python, script]);
+    // Without the import hook.
+    let chosen_outside = setting.with("OCL_ICD_VENDORS", file).try_profile(python, &["-E", script]);
+    for run in [chosen_inside, chosen_outside] {
+        assert!(run.report.launches() >= 20, "{}", run.summary());
+    }
 }
 
 #[test]

@@ -1,4 +1,4 @@
-"""Reports PyTorch's allocator and Triton's cache to the probe, if the program uses them.
+"""What the probe needs done in a program that uses PyTorch, Triton or pyopencl.
 
 It imports nothing that the program has not, and lets no exception of its own escape.
 """
@@ -52,12 +52,20 @@ def read_pytorch_at_exit(cuda: "ModuleType") -> None:
     sys.modules["atexit"].register(read)
 
 
+def respect_a_chosen_driver(_: "ModuleType") -> None:
+    """For a choice made since `run` began. See `is_one_driver_chosen` in injection.rs."""
+    is_chosen = os.path.isfile(os.environ.get("OCL_ICD_VENDORS", ""))
+    if is_chosen and os.environ["OCL_ICD_FILENAMES"] == PROBE:
+        del os.environ["OCL_ICD_FILENAMES"]
+
+
 class Lookout:
     """An import hook that finds nothing. Each import is a chance to see what has been loaded."""
 
     def __init__(self) -> None:
         # A module, a name that it has once it is ready, what else is needed, and what to do then.
         self.awaited: dict[str, tuple[str, tuple[str, ...], Callable[[ModuleType], None]]] = {
+            "pyopencl": ("__name__", (), respect_a_chosen_driver),
             "triton.knobs": ("compilation", (), listen_to_triton),
             "torch.cuda": (
                 "memory_stats_as_nested_dict",
