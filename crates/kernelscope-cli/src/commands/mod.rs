@@ -28,6 +28,12 @@ fn print(text: &str) -> anyhow::Result<()> {
     Output::Standard.write(text.as_bytes())
 }
 
+/// The first few of the names that the user could have meant.
+fn choices(mut names: impl Iterator<Item = String>) -> String {
+    let shown: Vec<_> = names.by_ref().take(10).collect();
+    shown.join(", ") + if names.next().is_some() { ", …" } else { "" }
+}
+
 /// What whoever acts on a verdict must know of a run.
 fn doubts_about(run: &RunSummary) -> Vec<String> {
     let has_failed = run.signal.is_some() || run.exit_code.is_some_and(|code| code != 0);

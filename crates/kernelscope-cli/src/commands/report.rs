@@ -10,7 +10,7 @@ use kernelscope_core::report::{ExecutionStatistics, prune_tree, sort_descending}
 use kernelscope_core::text::{Layout, Page, Section, printable};
 use wildmatch::WildMatch;
 
-use super::{Output, say};
+use super::{Output, choices, say};
 use crate::formats::{self, Format, csv};
 use crate::profiles;
 
@@ -148,10 +148,7 @@ fn find_kernel(report: &Report, wanted: &str) -> Result<String> {
     let matcher = matcher(wanted);
     let similar: Vec<_> =
         names.iter().copied().filter(|n| matcher.matches(&n.to_lowercase())).collect();
-    let list = |names: &[&str]| {
-        let more = if names.len() > 10 { ", …" } else { "" };
-        printable(&names[..names.len().min(10)].join(", ")) + more
-    };
+    let list = |names: &[&str]| choices(names.iter().map(|name| printable(name)));
     match similar[..] {
         _ if names.contains(&wanted) => Ok(wanted.into()),
         [only] => Ok(only.into()),

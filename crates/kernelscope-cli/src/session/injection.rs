@@ -58,8 +58,8 @@ impl Injection {
     pub fn apply(&self, program: &mut Command) -> Vec<String> {
         let probe = self.directory().join(PROBE_NAME);
         // Loaders with layers read the first list, and those without them the second.
-        let lists = ["OPENCL_LAYERS", "OCL_ICD_FILENAMES"];
-        for variable in lists.into_iter().take(if is_one_driver_chosen() { 1 } else { 2 }) {
+        let drivers = (!is_one_driver_chosen()).then_some("OCL_ICD_FILENAMES");
+        for variable in ["OPENCL_LAYERS"].into_iter().chain(drivers) {
             let existing = env::var_os(variable).unwrap_or_default();
             let entries = existing.as_bytes().split(|byte| *byte == b':');
             // Under another `kernelscope run`, two probes would each count every call.

@@ -105,8 +105,10 @@ impl Calls {
         let named = defined(&mut self.names, name)?;
         let duration_ns = shared.scale.duration_ns(end.saturating_sub(start));
         named.totals.durations.record(duration_ns);
+        let role = named.role;
         self.just_ended = (thread, name);
-        self.end_wait(thread, name, start, end, shared)
+        self.close(thread, role, start, end, shared);
+        Some(())
     }
 
     /// What a call means for the host's time, which counts even if it began outside the window.
@@ -120,6 +122,12 @@ impl Calls {
         shared: &mut Shared,
     ) -> Option<()> {
         let role = defined(&mut self.names, name)?.role;
+        self.close(thread, role, start, end, shared);
+        Some(())
+    }
+
+    #[inline]
+    fn close(&mut self, thread: u32, role: Role, start: u64, end: u64, shared: &mut Shared) {
         if matches!(role, Role::Wait | Role::Build) {
             if self.latest.take_if(|(owner, _)| *owner == thread).is_none() {
                 self.open.remove(&thread);
@@ -130,7 +138,6 @@ impl Calls {
                 shared.scale.instant_ns(end.min(shared.window.end)),
             );
         }
-        Some(())
     }
 
     /// The call that a launch comes from, unless another thread's has come between them.

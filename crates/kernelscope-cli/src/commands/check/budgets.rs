@@ -9,6 +9,8 @@ use bytesize::ByteSize;
 use serde::Deserialize;
 use wildmatch::WildMatch;
 
+use crate::commands::choices;
+
 const MAX_BYTES: u64 = 16 << 20;
 
 #[derive(Deserialize)]
@@ -122,11 +124,9 @@ pub fn chosen<'a, T>(
         _ => bail!("each [[{table}]] needs either a name or a pattern, such as pattern = \"*\""),
     };
     if found.is_empty() {
-        let known: Vec<_> = rows.iter().take(10).map(|row| format!("{:?}", name_of(row))).collect();
-        let known = if known.is_empty() {
-            "none".into()
-        } else {
-            known.join(", ") + if rows.len() > 10 { ", …" } else { "" }
+        let known = match rows {
+            [] => "none".into(),
+            _ => choices(rows.iter().map(|row| format!("{:?}", name_of(row)))),
         };
         let hint = if table == "cache" && rows.is_empty() {
             "; record with `run --cache`"
