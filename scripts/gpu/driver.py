@@ -1,100 +1,165 @@
-"""Workloads for gpu-check that need only NVIDIA's driver. known.cu does the same as `known`."""
+"""The checks that need no framework. All but three also run on the tests' stand-in driver."""
 
-from __future__ import annotations
+import shutil
+import signal
 
-import json
-import os
-import sys
-from ctypes import CDLL, addressof, byref, c_int, c_size_t, c_void_p, create_string_buffer
-from pathlib import Path
-from typing import Any
-
-MIB = 1 << 20
-PTX = """
-.version 7.0
-.target sm_50
-.address_size 64
-.visible .entry add(.param .u64 a, .param .u64 b, .param .u32 length) { ret; }
-.visible .entry node(.param .u64 a, .param .u64 b, .param .u32 length) { ret; }
-"""
-driver = CDLL("libcuda.so.1")
+from .harness import MIB, PROGRAMS, Profiled, Trial, Unavailable, python
 
 
-def call(name: str, *arguments: Any) -> None:
-    status = getattr(driver, name)(*arguments)
-    if status != 0:
-        sys.exit(f"{name} gave error {status}")
+def expect_known(trial: Trial, run: Profiled) -> str:
+    trial.expect_whole(run)
+    add, memory = run.kernel("add"), run.row("memory", "kernel_name", "add")
+    trial.expect(
+        "add's outcomes", (add["successful_executions"], add["failed_executions"]), (101, 1)
+    )
+    trial.expect("add's size", add["variants"][0]["global_size"], [1024])
+    trial.expect("add's library", add["library"], None)
+    trial.expect(
+        "add's memory", (memory["usage_basis"], memory["peak_memory_usage"]), ("arguments", 3 * MIB)
+    )
+    trial.expect("the graph's launches", run.kernel("node")["total_executions"], 30)
+    moved = {"transfer_host_to_device": MIB, "transfer_device_to_host": MIB, "fill": 2 * MIB}
+    for kind, size in moved.items():
+        trial.expect(f"{kind}'s bytes", run.row("operations", "operation", kind)["bytes"], size)
+    trial.expect("the findings", run.findings, [])
+    return f"{add['device']}, {run.report['run']['devices'][0]['driver']}"
 
 
-def made(name: str, *arguments: Any) -> c_void_p:
-    result = c_void_p()
-    call(name, byref(result), *arguments)
-    return result
+def counts(trial: Trial) -> str:
+    return expect_known(trial, trial.profile(*python("driver", "known")))
 
 
-call("cuInit", 0)
-call("cuCtxSetCurrent", made("cuDevicePrimaryCtxRetain", 0))
-module, stream = made("cuModuleLoadData", PTX.encode()), made("cuStreamCreate", 0)
-add, node = (made("cuModuleGetFunction", module, name) for name in (b"add", b"node"))
-first, second = (made("cuMemAlloc_v2", c_size_t(size)) for size in (MIB, 2 * MIB))
-length = c_int(1024)
-pointers = (c_void_p * 3)(*map(addressof, (first, second, length)))
+def compiled(trial: Trial, name: str) -> str:
+    if shutil.which("nvcc") is None:
+        raise Unavailable("there is no nvcc")
+    trial.run("nvcc", "-O2", "-arch=native", "-o", name, str(PROGRAMS / f"{name}.cu"))
+    return f"./{name}"
 
 
-def launch(function: c_void_p, block: int = 256) -> int:
-    return int(driver.cuLaunchKernel(function, 4, 1, 1, block, 1, 1, 0, stream, pointers, None))
+def cuda_c(trial: Trial) -> str:
+    return expect_known(trial, trial.profile(compiled(trial, "known")))
 
 
-def graph_of(kernels: int) -> c_void_p:
-    graph = c_void_p()
-    call("cuStreamBeginCapture_v2", stream, 0)
-    for _ in range(kernels):
-        launch(node)
-    call("cuStreamEndCapture", stream, byref(graph))
-    return made("cuGraphInstantiateWithFlags", graph, c_size_t(0))
+def times(trial: Trial) -> str:
+    run = trial.profile(*python("driver", "timed"))
+    trial.expect_whole(run)
+    ours, theirs = run.kernel("spin")["total_execution_time_ms"], run.result["event_ms"]
+    trial.expect_near("the kernels' time", ours, theirs, 0.02)
+    trial.expect("the findings", run.findings, ["low_occupancy"])
+    return f"{ours / theirs:.4f} of the time between CUDA's events"
 
 
-def replay(graph: c_void_p, times: int) -> None:
-    for _ in range(times):
-        call("cuGraphLaunch", graph, stream)
-    call("cuStreamSynchronize", stream)
+def waits(trial: Trial) -> str:
+    shares = {}
+    for mode in ("pageable", "pinned", "queue_full"):
+        run = trial.profile(*python("driver", mode))
+        trial.expect_whole(run)
+        blocked, waiting = run.result["blocked_ms"], run.report["run"]["host"]["waiting_ms"]
+        trial.expect_near(f"{mode}: the waiting", waiting, blocked, 0.1)
+        shares[mode] = f"{waiting / blocked:.2f}"
+    return f"waiting over the time in blocked calls: {shares}"
 
 
-def known() -> None:
-    host = create_string_buffer(MIB)
-    call("cuMemcpyHtoD_v2", first, host, c_size_t(MIB))
-    call("cuMemsetD8_v2", second, 0, c_size_t(2 * MIB))
-    for _ in range(100):
-        launch(add)
-    launch(add, block=2048)
-    replay(graph_of(3), 10)
-    call("cuMemcpyDtoH_v2", host, first, c_size_t(MIB))
+def kill(trial: Trial) -> str:
+    run = trial.profile(*python("driver", "killed"), status=128 + signal.SIGKILL)
+    trial.expect("the timed kernels", run.kernel("add")["timing"]["count"], 100)
+    return "100 kernels are kept"
 
 
-def memory() -> dict[str, int]:
-    spare, everything = c_size_t(), c_size_t()
-    call("cuMemGetInfo_v2", byref(spare), byref(everything))
-    pages = [
-        int(Path(f"/proc/{pid}/statm").read_text().split()[1])
-        for pid in (os.getpid(), os.getppid())
-    ]
-    program, collector = (count * os.sysconf("SC_PAGE_SIZE") for count in pages)
-    return {
-        "the GPU": everything.value - spare.value,
-        "the program": program,
-        "kernelscope": collector,
+def fault(trial: Trial) -> str:
+    run = trial.profile(*python("driver", "fault"))
+    trial.expect("the program's error", run.result, trial.bare(*python("driver", "fault")))
+    trial.expect("whether it is reported", "had last launched stray" in run.notices, True)
+    trial.expect("the timed kernels", run.kernel("add")["timing"]["count"], 100)
+    return run.notices
+
+
+def unfinished(trial: Trial) -> str:
+    run = trial.profile(*python("driver", "unfinished"))
+    trial.expect("the timed kernels", run.kernel("add")["timing"]["count"], 100)
+    trial.expect("the unfinished ones", run.kernel("spin")["unfinished_executions"], 1)
+    trial.expect("the dropped records", run.report["run"]["lost"]["dropped"], 0)
+    trial.expect("the notices", run.notices, "")
+    return "a kernel that runs at exit is unfinished"
+
+
+def reset(trial: Trial) -> str:
+    run = trial.profile(*python("driver", "reset"))
+    trial.expect_whole(run)
+    trial.expect("the timed kernels", run.kernel("add")["timing"]["count"], 100)
+    trial.expect("the live memory", run.report["device_memory"]["live_bytes"], 0)
+    return "a context's end loses nothing"
+
+
+def jit_cache(trial: Trial) -> str:
+    for wanted in ((0, 1), (1, 0)):
+        run = trial.profile(*python("driver", "known"), CUDA_CACHE_PATH=str(trial.folder / "jit"))
+        cache = run.row("caches", "name", "observed")
+        trial.expect("hits and misses", (cache["cache_hits"], cache["cache_misses"]), wanted)
+    return "one miss, and then one hit"
+
+
+def whole_graphs(trial: Trial) -> str:
+    run = trial.profile(*python("driver", "known"), options=("--cuda", "graphs"))
+    trial.expect_whole(run)
+    trial.expect("the timed graphs", run.kernel("(graph")["timing"]["count"], 10)
+    trial.expect("all launches", run.launches, 112)
+    return "ten replays are ten launches"
+
+
+def occupancy(trial: Trial) -> str:
+    run = trial.profile(*python("driver", "occupancy"))
+    for name, share in run.result.items():
+        ours = next(row for row in run.report["kernels"] if row["kernel_name"] == name)
+        trial.expect(f"{name}'s occupancy", ours["variants"][0]["occupancy"], share)
+    return f"{len(run.result)} launches agree with the driver's own figure"
+
+
+def causes(trial: Trial) -> str:
+    program = compiled(trial, "causes")
+    wanted = {
+        "small_blocks": "low_occupancy",
+        "much_shared": "low_occupancy",
+        "many_registers": "low_occupancy",
+        "small_grid": "low_occupancy",
+        "spills": "register_spills",
     }
+    gains = {}
+    for name, kind in wanted.items():
+        faulty, mended = (trial.profile(program, name, state) for state in ("faulty", "mended"))
+        trial.expect(f"{name}'s findings", (faulty.findings, mended.findings), ([kind], []))
+        before, after = (
+            run.report["kernels"][0]["average_execution_time_ms"] for run in (faulty, mended)
+        )
+        gains[name] = round(before / after, 1)
+    return f"times as fast when mended: {gains}"
 
 
-def soak(kernels: int) -> None:
-    graph, replays = graph_of(1000), kernels // 1000
-    replay(graph, replays // 10)
-    warm = memory()
-    replay(graph, replays - replays // 10)
-    print(json.dumps({side: size - warm[side] for side, size in memory().items()}))
+def soak(trial: Trial) -> str:
+    run = trial.profile(*python("driver", "soak", str(trial.soak_kernels)), dump=False)
+    trial.expect_whole(run)
+    trial.expect("the timed kernels", run.kernel("node")["timing"]["count"], trial.soak_kernels)
+    growth, (early, late) = run.result["growth"], run.result["cpu_seconds"]
+    trial.expect(
+        "the growth over 64 MiB", {side: n for side, n in growth.items() if n > 64 * MIB}, {}
+    )
+    trial.expect("whether CPU use has grown", late > 1.5 * early + 0.1, False)
+    grew = ", ".join(f"{side} grew {size / MIB:.1f} MiB" for side, size in growth.items())
+    return f"{grew}; the second tenth took {early:.2f} s of CPU and the last {late:.2f} s"
 
 
-if sys.argv[1] == "known":
-    known()
-else:
-    soak(int(sys.argv[2]))
+def opencl(trial: Trial) -> str:
+    vendors = trial.folder / "vendors"
+    vendors.mkdir()
+    (vendors / "nvidia.icd").write_text("libnvidia-opencl.so.1\n")
+    setting = f"OCL_ICD_VENDORS={vendors}/"
+    lines = trial.run("env", setting, "sh", "-c", '"$0" doctor; true', trial.binary).splitlines()
+    found = [line for line in lines if "(NVIDIA CUDA)" in line]
+    if not found:
+        raise Unavailable("there is no OpenCL loader, or NVIDIA's driver offers it no device")
+    trial.expect("doctor's verdict", found[0].split()[0], "ok")
+    trial.run("env", setting, trial.binary, "demo")
+    demo = Profiled(trial.report("demo.kscope"), None)
+    trial.expect_whole(demo)
+    trial.expect("the demo's launches", demo.launches, 300)
+    return found[0].split(maxsplit=1)[1]

@@ -1,113 +1,167 @@
-"""Workloads for gpu-check: `frameworks.py NAME [profiled | STEPS]`."""
+"""The checks of PyTorch, Triton, CuPy and JAX."""
 
-import contextlib
-import json
-import statistics
-import sys
-import time
+import signal
 
-name, option = sys.argv[1], "".join(sys.argv[2:])
+from .harness import MIB, Profiled, Trial, need, python
 
-if name == "cupy":
-    import cupy
-
-    values = cupy.zeros(1 << 20)
-    for _ in range(int(option)):
-        values += 1
-    cupy.cuda.Device().synchronize()
-    sys.exit()
-
-if name == "jax":
-    import jax
-
-    values, double = jax.numpy.ones(1 << 20), jax.jit(lambda values: 2 * values + 1)
-    for _ in range(int(option)):
-        values = double(values)
-    values.block_until_ready()
-    sys.exit()
-
-import torch
+# XLA would take most of the memory from the checks beside it.
+JAX = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+GPU_FINDINGS = {"low_occupancy", "register_spills", "unstable_timing"}
 
 
-def training(compiled=False):
-    layers = [part for _ in range(8) for part in (torch.nn.Linear(4096, 4096), torch.nn.GELU())]
-    model, batch = torch.nn.Sequential(*layers).cuda(), torch.ones(1024, 4096, device="cuda")
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.0)
-    forward = torch.compile(model) if compiled else model
-
-    def step():
-        # Otherwise the backward pass has a thread of its own, which is outside the NVTX range.
-        with torch.autograd.set_multithreading_enabled(False):
-            optimizer.zero_grad()
-            forward(batch).sum().backward()
-            optimizer.step()
-
-    return step
+def torch(trial: Trial, mode: str, **variables: str) -> Profiled:
+    need("torch")
+    run = trial.profile(*python("pytorch", mode), options=(), status=0, dump=True, **variables)
+    trial.expect_whole(run)
+    return run
 
 
-def graphs():
-    matrix, graph = torch.ones(2048, 2048, device="cuda"), torch.cuda.CUDAGraph()
-    torch.mm(matrix, matrix)
-    torch.cuda.synchronize()
-    with torch.cuda.graph(graph):
-        torch.mm(matrix, matrix).relu_()
-    return graph.replay
+def expect_peak(trial: Trial, run: Profiled) -> None:
+    allocator = run.row("allocators", "name", "PyTorch")
+    trial.expect("the allocator's peak", allocator["peak_in_use_bytes"], run.result["peak_bytes"])
 
 
-if name == "triton":
-    import triton
-    import triton.language as tl
-
-    @triton.jit
-    def raise_by_one(pointer):
-        places = pointer + tl.program_id(0) * 1024 + tl.arange(0, 1024)
-        tl.store(places, tl.load(places) + 1)
-
-
-def tritons():
-    values = torch.zeros(1 << 28, device="cuda")
-    return lambda: raise_by_one[(1 << 18,)](values)
+def training(trial: Trial) -> str:
+    """With the backward pass on its own thread, as it is by default."""
+    run = torch(trial, "training")
+    ours = run.report["run"]["devices"][0]["busy_ms"] / run.result["steps"]
+    trial.expect_near("a step's device time", ours, run.result["event_ms"], 0.03)
+    expect_peak(trial, run)
+    trial.expect("the findings", run.findings, [])
+    return f"{ours / run.result['event_ms']:.3f} of the time between CUDA's events"
 
 
-def profiler():
-    if option != "profiled":
-        return contextlib.nullcontext()
-    return torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA])
+def triton(trial: Trial) -> str:
+    need("triton")
+    run = torch(trial, "triton", TRITON_CACHE_DIR=str(trial.folder / "triton"))
+    kernel, cache = run.kernel("raise_by_one"), run.row("caches", "name", "triton")
+    trial.expect_near(
+        "its time", kernel["timing"]["median_duration_ms"], run.result["event_ms"], 0.03
+    )
+    trial.expect("its launches", kernel["total_executions"], run.result["steps"])
+    trial.expect("hits and misses", (cache["cache_hits"], cache["cache_misses"]), (0, 1))
+    trial.expect("the findings", run.findings, [])
+    return f"{kernel['timing']['median_duration_ms'] / run.result['event_ms']:.3f} of CUDA's events"
 
 
-def seconds_each(step, times):
-    torch.cuda.synchronize()
-    began = time.perf_counter()
-    for _ in range(times):
-        step()
-    torch.cuda.synchronize()
-    return (time.perf_counter() - began) / times
-
-
-if name == "cost":
-    tiny, step = torch.zeros(1, device="cuda"), training()
-    seconds_each(step, 5)
-    with profiler():
-        launch = statistics.median(seconds_each(tiny.neg_, 10_000) for _ in range(5))
-        whole = statistics.median(seconds_each(step, 10) for _ in range(5))
-    print(json.dumps({"launch_us": 1e6 * launch, "step_ms": 1e3 * whole}))
-else:
-    makers = {
-        "eager": training,
-        "compiled": lambda: training(True),
-        "graphs": graphs,
-        "triton": tritons,
-    }
-    step = makers[name]()
-    seconds_each(step, 10)
-    with profiler() as seen, torch.cuda.nvtx.range("measured"):
-        seconds_each(step, 100)
-    if seen:
-        on_device = [
-            event for event in seen.events() if event.device_type == torch.autograd.DeviceType.CUDA
-        ]
-        print(
-            json.dumps(
-                {"device_ms": sum(event.time_range.elapsed_us() for event in on_device) / 1e3}
-            )
+def torch_compile(trial: Trial) -> str:
+    """With `mode="reduce-overhead"`, and with compiles both in the process and in its workers."""
+    need("triton")
+    folder, words = trial.folder / "inductor", []
+    for state in ("cold", "warm"):
+        run = torch(
+            trial,
+            "compiled",
+            TORCHINDUCTOR_CACHE_DIR=str(folder),
+            TORCHINDUCTOR_COMPILE_THREADS="2",
         )
+        caches = {
+            row["name"]: [row["cache_hits"], row["cache_misses"]] for row in run.report["caches"]
+        }
+        trial.expect(f"{state}: Inductor's cache", caches.get("inductor"), run.result["graphs"])
+        built = len(list(folder.glob("triton/*/*/*.cubin"))) if state == "cold" else 0
+        # A worker's compiles of one kernel count as one.
+        least = run.result["kernels"] if state == "cold" else 0
+        misses = caches.get("triton", [0, 0])[1]
+        trial.expect(
+            f"{state}: whether {misses} Triton misses are {least} to {built}",
+            least <= misses <= built,
+            True,
+        )
+        building = run.report["run"]["host"]["building_ms"]
+        trial.expect_near(f"{state}: the building", building, run.result["compile_ms"], 0.5)
+        replayed = sum(
+            row["total_executions"]
+            for row in run.report["kernels"]
+            if "fused" in row["kernel_name"]
+        )
+        trial.expect(
+            f"{state}: whether the replays are seen", replayed >= run.result["steps"], True
+        )
+        words.append(f"{state} {caches}, building {building:.0f} ms")
+    return "; ".join(words)
+
+
+def own_profiler(trial: Trial, command: list[str], **variables: str) -> str:
+    bare = trial.bare(*command, **variables)
+    trial.expect("whether it works alone", bare["kernels"] > 0, True)
+    for options, words in (((), "made way"), (("--cuda", "off"), "--cuda off")):
+        run = trial.profile(*command, options=options, status=0, dump=True, **variables)
+        trial.expect(f"its own profile with {options}", run.result, bare)
+        trial.expect(f"whether the notice says {words!r}", words in run.notices, True)
+    return f"it sees its {bare['kernels']} kernels as it does alone"
+
+
+def torch_profiler(trial: Trial) -> str:
+    need("torch")
+    return own_profiler(trial, python("pytorch", "torch_profiler"))
+
+
+def proton(trial: Trial) -> str:
+    need("torch", "triton")
+    return own_profiler(trial, python("pytorch", "proton"))
+
+
+def jax_profiler(trial: Trial) -> str:
+    need("jax")
+    return own_profiler(trial, python("arrays", "jax_profiler"), **JAX)
+
+
+def data_loader(trial: Trial) -> str:
+    run = torch(trial, "data_loader")
+    uploads = run.row("operations", "operation", "transfer_host_to_device")
+    trial.expect("the uploads", (uploads["count"], uploads["bytes"]), (64, 64 * MIB))
+    trial.expect("whether it is complete", run.report["run"]["complete"], True)
+    return "workers forked after CUDA's start change nothing"
+
+
+def torch_kill(trial: Trial) -> str:
+    need("torch")
+    run = trial.profile(*python("pytorch", "killed"), status=128 + signal.SIGKILL)
+    expect_peak(trial, run)
+    trial.expect(
+        "the timed kernels", run.kernel("vectorized_elementwise<neg")["timing"]["count"], 100
+    )
+    return "the kernels and the allocator's peak are kept"
+
+
+def models(trial: Trial) -> str:
+    need("torchvision", "transformers")
+    run = torch(trial, "models")
+    trial.expect("the findings about libraries' kernels", GPU_FINDINGS & set(run.findings), set())
+    users = [row["display_name"] for row in run.report["kernels"] if row["library"] is None]
+    trial.expect("the kernels of no library", users, [])
+    return f"{len(run.report['kernels'])} kernels; findings: {run.findings}"
+
+
+def host_bound(trial: Trial) -> str:
+    """Follows the finding's advice."""
+    eager, graph = torch(trial, "eager_loop"), torch(trial, "graph_loop")
+    trial.expect("the findings", (eager.findings, graph.findings), (["host_bound"], []))
+    estimate = eager.report["findings"][0]["estimated_saving_ms"]
+    saved = eager.result["loop_ms"] - graph.result["loop_ms"]
+    trial.expect_near("the estimated saving", estimate, saved, 0.5)
+    return f"a graph saved {saved:.0f} ms of {eager.result['loop_ms']:.0f}; the estimate was {estimate:.0f}"
+
+
+def counted(trial: Trial, library: str, **variables: str) -> str:
+    need(library)
+    # What 200 more steps add is free of set-up.
+    few, many = (
+        trial.profile(
+            *python("arrays", library, steps), options=(), status=0, dump=True, **variables
+        )
+        for steps in ("100", "300")
+    )
+    trial.expect_whole(many)
+    trial.expect("the launches of 200 steps", many.launches - few.launches, 200)
+    trial.expect("the basis", many.report["memory"][0]["usage_basis"], "process")
+    return f"one launch for each step, of {many.report['kernels'][0]['library']}"
+
+
+def cupy(trial: Trial) -> str:
+    return counted(trial, "cupy")
+
+
+def jax(trial: Trial) -> str:
+    return counted(trial, "jax", **JAX)

@@ -4,6 +4,7 @@
 
 #[cfg(feature = "collector")]
 mod collector;
+mod display_names;
 mod distribution;
 mod merge;
 pub mod profile;
@@ -14,6 +15,7 @@ pub mod text;
 
 #[cfg(feature = "collector")]
 pub use collector::{Collector, MAX_LISTED_PROCESSES, ProcessId};
+pub use display_names::DisplayNames;
 pub use distribution::Distribution;
 pub use merge::Merge;
 pub use profile::Profile;

@@ -233,7 +233,10 @@ impl Reader<'_> {
         let warm_up_ns = (reading[Counter::WarmUpAt] != 0).then_some(reading[Counter::WarmUpNs]);
         let variant = warm_up_ns.map(|ns| {
             let warm_ups = Distribution::from_iter([ns]);
-            (VariantKey::default(), VariantTotals { warm_ups, steady: distribution(reading) })
+            (
+                VariantKey::default(),
+                VariantTotals { warm_ups, steady: distribution(reading), work_may_differ: false },
+            )
         });
         KernelTotals {
             failed: reading[Counter::Failures],

@@ -19,7 +19,9 @@ pub enum Api {
     Allocate,
     AllocatePitched,
     AllocateOnStream,
-    AllocateFromPool,
+    AllocatePinned,
+    Pin,
+    Unpin,
     Create,
     Release,
     Map,
@@ -34,12 +36,15 @@ pub enum Api {
     OtherTransfer {
         blocks: bool,
     },
+    /// Asynchronous copies whose ends may be anywhere.
+    CopyUnified,
+    Copy2D,
+    Copy3D,
     Synchronize,
     Load,
     Unload,
     /// It may end a context, and with that its records.
     Teardown,
-    BeginCapture,
     Conditional,
 }
 
@@ -62,8 +67,11 @@ impl Api {
             "cuMemAlloc" if is_second => Self::Allocate,
             "cuMemAllocManaged" => Self::Allocate,
             "cuMemAllocPitch" if is_second => Self::AllocatePitched,
-            "cuMemAllocAsync" => Self::AllocateOnStream,
-            "cuMemAllocFromPoolAsync" => Self::AllocateFromPool,
+            "cuMemAllocAsync" | "cuMemAllocFromPoolAsync" => Self::AllocateOnStream,
+            "cuMemHostAlloc" => Self::AllocatePinned,
+            "cuMemAllocHost" if is_second => Self::AllocatePinned,
+            "cuMemHostRegister" if is_second => Self::Pin,
+            "cuMemFreeHost" | "cuMemHostUnregister" => Self::Unpin,
             "cuMemCreate" => Self::Create,
             "cuMemRelease" => Self::Release,
             "cuMemMap" => Self::Map,
@@ -72,6 +80,9 @@ impl Api {
             "cuMemUnmap" => Self::Unmap,
             "cuMemcpyHtoD" | "cuMemcpyHtoDAsync" if is_second => Self::Upload { blocks },
             "cuMemcpyDtoH" | "cuMemcpyDtoHAsync" if is_second => Self::Download { blocks },
+            "cuMemcpyAsync" => Self::CopyUnified,
+            "cuMemcpy2DAsync" if is_second => Self::Copy2D,
+            "cuMemcpy3DAsync" if is_second => Self::Copy3D,
             // These return at once, whatever their names say.
             _ if name.starts_with("cuMemset") || name == "cuMemcpyDtoD" => {
                 Self::OtherTransfer { blocks: false }
@@ -85,7 +96,6 @@ impl Api {
             "cuCtxDestroy" | "cuDevicePrimaryCtxReset" | "cuDevicePrimaryCtxRelease" => {
                 Self::Teardown
             }
-            _ if name.starts_with("cuStreamBeginCapture") => Self::BeginCapture,
             "cuGraphConditionalHandleCreate" => Self::Conditional,
             _ => return None,
         };
@@ -96,6 +106,15 @@ impl Api {
         matches!(self, Self::Launch | Self::LaunchCooperative | Self::LaunchEx)
     }
 
+    pub fn is_transfer(self) -> bool {
+        use Api::*;
+        matches!(
+            self,
+            Upload { .. } | Download { .. } | OtherTransfer { .. } | CopyUnified | Copy2D | Copy3D
+        )
+    }
+
+    /// An asynchronous copy may turn out to be a wait, by its arguments.
     pub fn role(self) -> Role {
         use Api::*;
         match self {
@@ -103,9 +122,7 @@ impl Api {
             | Upload { blocks: true }
             | Download { blocks: true }
             | OtherTransfer { blocks: true } => Role::Wait,
-            Allocate | AllocatePitched | AllocateOnStream | AllocateFromPool | Map => {
-                Role::Allocate
-            }
+            Allocate | AllocatePitched | AllocateOnStream | Map => Role::Allocate,
             Free | Unmap => Role::Free,
             _ => Role::Other,
         }

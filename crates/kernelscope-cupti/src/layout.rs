@@ -96,6 +96,19 @@ layouts! {
         start_ns: u64 = "start" @ 16,
         end_ns: u64 = "end" @ 24,
     }
+    Overhead = ["CUpti_ActivityOverhead"] {
+        cause: u32 = "overheadKind" @ 4,
+        start_ns: u64 = "start" @ 24,
+        end_ns: u64 = "end" @ 32,
+    }
+    Graph = ["CUpti_ActivityGraphTrace"] {
+        correlation: u32 = "correlationId" @ 4,
+        start_ns: u64 = "start" @ 8,
+        end_ns: u64 = "end" @ 16,
+        device: u32 = "deviceId" @ 24,
+        id: u32 = "graphId" @ 28,
+        stream: u32 = "streamId" @ 36,
+    }
 
     Callback = ["CUpti_CallbackData"] {
         site: u32 = "callbackSite" @ 0,
@@ -118,7 +131,6 @@ layouts! {
         block_y: u32 = "blockDimY" @ 24,
         block_z: u32 = "blockDimZ" @ 28,
         shared_bytes: u32 = "sharedMemBytes" @ 32,
-        stream: usize = "hStream" @ 40,
         arguments: usize = "kernelParams" @ 48,
     }
     LaunchExtra = ["cuLaunchKernel_params"] { extra: usize = "extra" @ 56 }
@@ -136,7 +148,6 @@ layouts! {
         block_y: u32 = "blockDimY" @ 16,
         block_z: u32 = "blockDimZ" @ 20,
         shared_bytes: u32 = "sharedMemBytes" @ 24,
-        stream: usize = "hStream" @ 32,
     }
     Allocate = ["cuMemAlloc_v2_params", "cuMemAllocManaged_params", "cuMemAllocAsync_params", "cuMemAllocFromPoolAsync_params"] {
         address_at: usize = "dptr" @ 0,
@@ -147,8 +158,6 @@ layouts! {
         pitch_at: usize = "pPitch" @ 8,
         rows: u64 = "Height" @ 24,
     }
-    AllocateStream = ["cuMemAllocAsync_params"] { stream: usize = "hStream" @ 16 }
-    PoolStream = ["cuMemAllocFromPoolAsync_params"] { stream: usize = "hStream" @ 24 }
     Mapping = ["cuMemMap_params", "cuMemUnmap_params"] { address: u64 = "ptr" @ 0, bytes: u64 = "size" @ 8 }
     Create = ["cuMemCreate_params"] { handle_at: usize = "handle" @ 0, properties: usize = "prop" @ 16 }
     Location = ["CUmemAllocationProp"] { kind: u32 = "location.type" @ 8, device: u32 = "location.id" @ 12 }
@@ -165,7 +174,30 @@ layouts! {
         device: u64 = "srcDevice" @ 8,
         bytes: u64 = "ByteCount" @ 16,
     }
-    CopyStream = ["cuMemcpyHtoDAsync_v2_params", "cuMemcpyDtoHAsync_v2_params"] { stream: usize = "hStream" @ 24 }
+    CopyUnified = ["cuMemcpyAsync_params"] { to: u64 = "dst" @ 0, from: u64 = "src" @ 8 }
+    CopyDescribed = ["cuMemcpy2DAsync_v2_params", "cuMemcpy3DAsync_v2_params"] { description: usize = "pCopy" @ 0 }
+    Copy2D = ["CUDA_MEMCPY2D"] {
+        from_kind: u32 = "srcMemoryType" @ 16,
+        from_host: u64 = "srcHost" @ 24,
+        from_unified: u64 = "srcDevice" @ 32,
+        to_kind: u32 = "dstMemoryType" @ 72,
+        to_host: u64 = "dstHost" @ 80,
+        to_unified: u64 = "dstDevice" @ 88,
+    }
+    Copy3D = ["CUDA_MEMCPY3D"] {
+        from_kind: u32 = "srcMemoryType" @ 32,
+        from_host: u64 = "srcHost" @ 40,
+        from_unified: u64 = "srcDevice" @ 48,
+        to_kind: u32 = "dstMemoryType" @ 120,
+        to_host: u64 = "dstHost" @ 128,
+        to_unified: u64 = "dstDevice" @ 136,
+    }
+    AllocatePinned = ["cuMemHostAlloc_params", "cuMemAllocHost_v2_params"] {
+        address_at: usize = "pp" @ 0,
+        bytes: u64 = "bytesize" @ 8,
+    }
+    Pin = ["cuMemHostRegister_v2_params"] { address: u64 = "p" @ 0, bytes: u64 = "bytesize" @ 8 }
+    Unpin = ["cuMemFreeHost_params", "cuMemHostUnregister_params"] { address: u64 = "p" @ 0 }
 }
 
 macro_rules! constants {
@@ -182,10 +214,13 @@ constants! {
     CUPTI_ACTIVITY_KIND_MEMCPY: u32 = 1,
     CUPTI_ACTIVITY_KIND_MEMSET: u32 = 2,
     CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL: u32 = 10,
+    CUPTI_ACTIVITY_KIND_OVERHEAD: u32 = 17,
     CUPTI_ACTIVITY_KIND_MEMCPY2: u32 = 22,
     CUPTI_ACTIVITY_KIND_MEMORY2: u32 = 49,
     CUPTI_ACTIVITY_KIND_MEMORY_POOL: u32 = 50,
+    CUPTI_ACTIVITY_KIND_GRAPH_TRACE: u32 = 51,
     CUPTI_ACTIVITY_KIND_JIT: u32 = 52,
+    CUPTI_ACTIVITY_OVERHEAD_COMMAND_BUFFER_FULL: u32 = 0x60000,
     CUPTI_ACTIVITY_FLAG_FLUSH_FORCED: u32 = 1,
     CUPTI_ACTIVITY_MEMCPY_KIND_HTOD: u8 = 1,
     CUPTI_ACTIVITY_MEMCPY_KIND_DTOH: u8 = 2,
@@ -201,6 +236,7 @@ constants! {
     CUPTI_CB_DOMAIN_RESOURCE: u32 = 3,
     CUPTI_CB_DOMAIN_STATE: u32 = 6,
     CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING: u32 = 2,
+    CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED: u32 = 13,
     CUPTI_CBID_STATE_FATAL_ERROR: u32 = 1,
     CUDA_ERROR_OUT_OF_MEMORY: c_int = 2,
     CUDA_ERROR_ILLEGAL_ADDRESS: c_int = 700,
@@ -208,9 +244,18 @@ constants! {
     CUDA_ERROR_ASSERT: c_int = 710,
     CUDA_ERROR_HARDWARE_STACK_ERROR: c_int = 714,
     CUDA_ERROR_LAUNCH_FAILED: c_int = 719,
+    CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: c_int = 16,
+    CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR: c_int = 39,
+    CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: c_int = 75,
+    CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: c_int = 76,
+    CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR: c_int = 81,
+    CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR: c_int = 82,
+    CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR: c_int = 106,
+    CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK: c_int = 111,
     CU_FUNC_ATTRIBUTE_NUM_REGS: c_int = 4,
+    CU_MEMORYTYPE_HOST: u32 = 1,
+    CU_MEMORYTYPE_UNIFIED: u32 = 4,
     CU_MEM_LOCATION_TYPE_DEVICE: u32 = 1,
-    CU_STREAM_PER_THREAD: usize = 2,
     CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT: usize = 1,
     CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT: usize = 2,
 }

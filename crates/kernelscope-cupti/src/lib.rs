@@ -9,3 +9,6 @@ mod record;
 pub use api::{Api, Domain};
 pub use locate::{HOW_TO_GET_CUPTI, OVERRIDE_VARIABLE, candidates};
 pub use record::Record;
+
+/// How `run --cuda` reaches the probe: `graphs`, `off`, or anything else for each kernel.
+pub const DETAIL_VARIABLE: &str = "KERNELSCOPE_CUDA";

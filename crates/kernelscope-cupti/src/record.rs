@@ -7,6 +7,13 @@ use crate::layout::*;
 #[derive(Clone, Copy, Debug)]
 pub enum Record {
     Kernel(Kernel),
+    /// One launch of a graph, as a whole.
+    Graph(Graph),
+    /// A call was held up because the device had as many commands as it can queue.
+    QueueFull {
+        start_ns: u64,
+        end_ns: u64,
+    },
     Transfer {
         kind: Transfer,
         command: Command,
@@ -29,7 +36,7 @@ pub enum Record {
 
 impl Record {
     /// The kinds to ask CUPTI for. Only the first is essential.
-    pub const KINDS: [u32; 7] = [
+    pub const KINDS: [u32; 8] = [
         CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
         CUPTI_ACTIVITY_KIND_MEMCPY,
         CUPTI_ACTIVITY_KIND_MEMCPY2,
@@ -37,6 +44,7 @@ impl Record {
         CUPTI_ACTIVITY_KIND_MEMORY2,
         CUPTI_ACTIVITY_KIND_MEMORY_POOL,
         CUPTI_ACTIVITY_KIND_JIT,
+        CUPTI_ACTIVITY_KIND_OVERHEAD,
     ];
 
     /// The record that `bytes` begin with, or `None` if it is cut short.
@@ -54,6 +62,15 @@ impl Record {
         };
         Some(match Activity::read(bytes)?.kind {
             CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL => Self::Kernel(Kernel::read(bytes)?),
+            CUPTI_ACTIVITY_KIND_GRAPH_TRACE => Self::Graph(Graph::read(bytes)?),
+            CUPTI_ACTIVITY_KIND_OVERHEAD => match Overhead::read(bytes)? {
+                Overhead {
+                    cause: CUPTI_ACTIVITY_OVERHEAD_COMMAND_BUFFER_FULL,
+                    start_ns,
+                    end_ns,
+                } => Self::QueueFull { start_ns, end_ns },
+                _ => Self::Other,
+            },
             CUPTI_ACTIVITY_KIND_MEMCPY => {
                 transfer(direction(Direction::read(bytes)?), Correlation::read(bytes)?.id)?
             }

@@ -5,12 +5,12 @@
 //! program goes on.
 
 mod cuda;
-mod frameworks;
 mod libraries;
 mod limits;
 mod nvtx;
 mod opencl;
 mod process;
+mod python;
 mod recorder;
 mod scopes;
 

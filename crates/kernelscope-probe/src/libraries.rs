@@ -23,6 +23,12 @@ impl Library {
         handle.map(Self).or_else(clear_error)
     }
 
+    /// The program itself, with all that it has loaded for global use.
+    pub fn program() -> Option<Self> {
+        // SAFETY: a null path stands for the program.
+        NonNull::new(unsafe { libc::dlopen(std::ptr::null(), libc::RTLD_LAZY) }).map(Self)
+    }
+
     pub fn if_loaded(name: &[u8]) -> Option<Self> {
         Self::open_with(name, libc::RTLD_LAZY | libc::RTLD_NOLOAD)
     }
@@ -64,14 +70,15 @@ pub fn own_file() -> Option<PathBuf> {
     file_of(own_file as *const () as usize)
 }
 
-/// The file of the nearest code on the stack that is not the probe's.
-pub fn calling_file() -> Option<PathBuf> {
+/// The files of the code on the stack that is not the probe's, the nearest first.
+pub fn calling_files() -> impl Iterator<Item = PathBuf> {
     let mut frames = [std::ptr::null_mut(); 32];
     // SAFETY: the length is that of the array.
     let depth = unsafe { libc::backtrace(frames.as_mut_ptr(), frames.len() as i32) };
-    let own = own_file()?;
-    let frames = frames.iter().take(depth as usize);
-    frames.filter_map(|frame| file_of(*frame as usize)).find(|file| *file != own)
+    let (own, frames) = (own_file(), frames.into_iter().take(depth as usize));
+    frames
+        .filter_map(|frame| file_of(frame as usize))
+        .filter(move |file| Some(file) != own.as_ref())
 }
 
 /// Replaces the word at `address`, also where the linker has made it read-only.

@@ -59,6 +59,8 @@ word_enum! {
         Fetch,
         /// Putting a program into the cache, whose own figures count it.
         Store,
+        /// A framework's work around its compiles, such as tracing a model.
+        Prepare,
     }
 }
 
@@ -109,6 +111,18 @@ events! {
         largest_allocation_bytes: Option<u64>,
         is_cpu: bool,
     },
+    /// A GPU's multiprocessors, and what each can hold at once. The profile's `Capacity` has the
+    /// meaning of each field.
+    Capacity[device: u32] {
+        multiprocessors: u32,
+        threads: u32,
+        groups: u32,
+        registers: u32,
+        partitions: u32,
+        local_bytes: u32,
+        reserved_local_bytes: u32,
+        local_step_bytes: u32,
+    },
     /// One kernel of one program, on one device, at one launch size. Empty sizes are unknown;
     /// an empty `local` beside a `global` was left to the driver.
     Site[id: u32] {
@@ -123,9 +137,15 @@ events! {
 
     /// What a site's kernel turned out to use, once it had run.
     Resources[site: u32] { registers: u32, local_memory_bytes: u64, private_memory_bytes: u64 },
+    /// A site's kernel belongs to this library, and not to the user.
+    Library[site: u32] { name: &'a str },
+    /// A site's launches were given different values, so their work may differ.
+    ValuesDiffer[site: u32] {},
     /// A call that may last began. It accounts for the time if the process dies inside it.
     Enter[name: u32] { at: u64 },
     Call[name: u32] { start: u64, end: u64 },
+    /// A part of a call in which it waited for a device, though its role does not say so.
+    Waited { start: u64, end: u64 },
     /// A call too cheap to be worth two clock readings.
     Counted[name: u32] {},
 

@@ -91,7 +91,11 @@ pub fn run(arguments: Arguments) -> Result<u8> {
         keep(&mut report, |candidate| candidate == name);
     } else if let Some(pattern) = &arguments.filter {
         let matcher = matcher(pattern);
-        keep(&mut report, |name| matcher.matches(&name.to_lowercase()));
+        let matches = |name: &str| matcher.matches(&name.to_lowercase());
+        let by_display_name = report.kernels.iter().filter(|row| matches(&row.display_name));
+        let by_display_name: HashSet<_> =
+            by_display_name.map(|row| row.kernel_name.clone()).collect();
+        keep(&mut report, |name| by_display_name.contains(name) || matches(name));
         if report.kernels.is_empty() && report.scopes.is_empty() {
             say(format_args!("no kernel or scope matches {pattern:?}"));
         }
@@ -142,20 +146,26 @@ fn matcher(pattern: &str) -> WildMatch {
 }
 
 fn find_kernel(report: &Report, wanted: &str) -> Result<String> {
+    if let Some(kernel) = report.kernel(wanted) {
+        return Ok(kernel.kernel_name.clone());
+    }
     let mut seen = HashSet::new();
-    let names = report.kernels.iter().map(|kernel| kernel.kernel_name.as_str());
-    let names: Vec<_> = names.filter(|name| seen.insert(*name)).collect();
+    let all: Vec<_> = report.kernels.iter().filter(|row| seen.insert(&row.kernel_name)).collect();
     let matcher = matcher(wanted);
-    let similar: Vec<_> =
-        names.iter().copied().filter(|n| matcher.matches(&n.to_lowercase())).collect();
-    let list = |names: &[&str]| choices(names.iter().map(|name| printable(name)));
+    let matching = |name: fn(&ExecutionStatistics) -> &str| -> Vec<_> {
+        all.iter().copied().filter(|row| matcher.matches(&name(row).to_lowercase())).collect()
+    };
+    let mut similar = matching(|row| &row.display_name);
+    if similar.is_empty() {
+        similar = matching(|row| &row.kernel_name);
+    }
+    let list = |rows: &[&ExecutionStatistics]| {
+        choices(rows.iter().map(|row| printable(&row.display_name)))
+    };
     match similar[..] {
-        _ if names.contains(&wanted) => Ok(wanted.into()),
-        [only] => Ok(only.into()),
-        [] if names.is_empty() => {
-            bail!("no kernel is named {wanted:?}: the profile has no kernels")
-        }
-        [] => bail!("no kernel is named {wanted:?}; choose one of: {}", list(&names)),
+        [only] => Ok(only.kernel_name.clone()),
+        [] if all.is_empty() => bail!("no kernel is named {wanted:?}: the profile has no kernels"),
+        [] => bail!("no kernel is named {wanted:?}; choose one of: {}", list(&all)),
         _ => bail!("several kernels match {wanted:?}; choose one of: {}", list(&similar)),
     }
 }
@@ -195,7 +205,7 @@ fn sort(report: &mut Report, column: Column) {
         ),
         Column::Name => None,
     };
-    kernels.sort_by(|a, b| a.kernel_name.cmp(&b.kernel_name));
+    kernels.sort_by(|a, b| a.display_name.cmp(&b.display_name));
     sort_descending(&mut kernels, figure);
     report.kernels = kernels;
 }

@@ -9,10 +9,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
+use clap::ValueEnum;
 use kernelscope_cache::{RUN_VARIABLE, default_directory};
 use kernelscope_core::profile::Ending;
 use kernelscope_core::text::{Page, Section};
 use kernelscope_core::{Profile, Report, text};
+use kernelscope_cupti::DETAIL_VARIABLE;
 
 use super::say;
 use crate::formats::{self, Format};
@@ -35,6 +37,9 @@ pub struct Arguments {
     /// Keep the OpenCL programs that it builds, and load them instead the next time
     #[arg(long)]
     cache: bool,
+    /// How much of a CUDA program to record
+    #[arg(long, value_name = "DETAIL", default_value = "kernels", ignore_case = true)]
+    cuda: CudaDetail,
     /// Keep a timeline too, for `report --format perfetto`
     #[arg(long)]
     trace: bool,
@@ -58,6 +63,16 @@ pub struct Arguments {
     /// The program; all that follows it is its own, so give options first
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum CudaDetail {
+    /// Each kernel, also inside graphs
+    Kernels,
+    /// Each graph as a whole, which costs less
+    Graphs,
+    /// No device work, so that the program's own profiler can have CUPTI
+    Off,
 }
 
 const EXAMPLES: &str = "Examples:
@@ -117,6 +132,8 @@ pub fn run(arguments: Arguments) -> Result<u8> {
     let mut program = Command::new(&arguments.command[0]);
     program.args(&arguments.command[1..]);
     program.env_remove(RUN_VARIABLE);
+    let detail = arguments.cuda.to_possible_value();
+    program.envs(detail.iter().map(|detail| (DETAIL_VARIABLE, detail.get_name())));
     if arguments.cache {
         // The program may change its folder. With none, the cache is in memory alone.
         let directory =

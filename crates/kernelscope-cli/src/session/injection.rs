@@ -1,4 +1,4 @@
-//! Unpacking the probe, and pointing a program's OpenCL loader, CUDA, NVTX, Python and library at it.
+//! Unpacking the probe, and pointing a program's OpenCL loader, CUDA, NVTX and library at it.
 
 use std::ffi::OsString;
 use std::fs::{self, Permissions};
@@ -18,10 +18,6 @@ const PROBE: &[u8] = include_bytes!(env!("PROBE_LIBRARY"));
 /// Each holds one tool's path, and comes with what that tool gets.
 const SINGLE_PLACES: [(&str, &str); 2] =
     [("CUDA_INJECTION64_PATH", "CUDA's work"), ("NVTX_INJECTION64_PATH", "NVTX's ranges")];
-const PYTHON: [(&str, &str); 2] = [
-    ("sitecustomize.py", include_str!("python/sitecustomize.py")),
-    ("frameworks.py", include_str!("python/frameworks.py")),
-];
 const PREFIX: &str = "kernelscope-";
 const PROBE_NAME: &str = "libkernelscope_probe.so";
 
@@ -46,7 +42,6 @@ impl Injection {
         let directory =
             tempfile::Builder::new().prefix(PREFIX).permissions(private).tempdir_in(parent)?;
         fs::write(directory.path().join(PROBE_NAME), PROBE)?;
-        PYTHON.iter().try_for_each(|(name, text)| fs::write(directory.path().join(name), text))?;
         Ok(Self(directory))
     }
 
@@ -71,7 +66,6 @@ impl Injection {
             program.env(variable, &list).env(format!("KERNELSCOPE_{variable}"), list);
         }
         program.env(SESSION_VARIABLE, self.directory()).env(PROBE_VARIABLE, &probe);
-        program.env("PYTHONPATH", self.python_path());
 
         let mut notices = Vec::new();
         for (variable, what) in SINGLE_PLACES {
@@ -84,18 +78,6 @@ impl Injection {
             }
         }
         notices
-    }
-
-    fn python_path(&self) -> OsString {
-        // An empty entry would stand for the current folder.
-        let existing = env::var_os("PYTHONPATH").filter(|path| !path.is_empty());
-        let outer_run = env::var_os(SESSION_VARIABLE).map(path::PathBuf::from);
-        let theirs = existing
-            .iter()
-            .flat_map(env::split_paths)
-            .filter(|entry| Some(entry) != outer_run.as_ref());
-        env::join_paths([self.directory().into()].into_iter().chain(theirs))
-            .expect("no part has a colon")
     }
 }
 

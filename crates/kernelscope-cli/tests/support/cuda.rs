@@ -26,7 +26,7 @@ impl Cuda {
     /// A C compiler that sees this release's headers.
     pub fn compiler(self) -> Command {
         let mut cc = Command::new("cc");
-        cc.args(["-O2", "-Wall", "-Werror", "-pthread"]);
+        cc.args(["-O2", "-Wall", "-Werror", "-Wno-unused-function", "-pthread"]);
         let folders: &[_] = match self {
             // The last is for NVTX.
             Self::V12 => &["cuda_cupti", "cuda_runtime", "cuda_nvcc", "cu13"],

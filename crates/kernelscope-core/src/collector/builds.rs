@@ -29,7 +29,7 @@ impl Builds {
         succeeded: bool,
         ns: u64,
     ) -> Option<()> {
-        if step == BuildStep::Store {
+        if matches!(step, BuildStep::Store | BuildStep::Prepare) {
             return Some(());
         }
         let cache = entry_if_room(&mut self.caches, cache)?;
@@ -47,7 +47,7 @@ impl Builds {
                 totals.loads = succeeded.into();
                 cache.hits += totals.loads;
             }
-            BuildStep::Link | BuildStep::Fetch | BuildStep::Store => {}
+            BuildStep::Link | BuildStep::Fetch | BuildStep::Store | BuildStep::Prepare => {}
         }
         if matches!(step, BuildStep::Compile | BuildStep::Link) {
             cache.compile_ns.merge_from(&ns);

@@ -21,17 +21,12 @@ pub struct HostTime {
 }
 
 impl HostTime {
-    pub fn add_building(&mut self, start_ns: u64, end_ns: u64) {
-        self.building.add(start_ns, end_ns);
-        self.building_or_waiting.add(start_ns, end_ns);
-    }
-
     #[inline]
-    fn add(&mut self, role: Role, start_ns: u64, end_ns: u64) {
-        match role {
-            Role::Build => self.add_building(start_ns, end_ns),
-            _ => self.building_or_waiting.add(start_ns, end_ns),
+    pub fn add(&mut self, role: Role, start_ns: u64, end_ns: u64) {
+        if role == Role::Build {
+            self.building.add(start_ns, end_ns);
         }
+        self.building_or_waiting.add(start_ns, end_ns);
     }
 
     pub fn add_to(&mut self, profile: &mut Profile) {
@@ -132,11 +127,7 @@ impl Calls {
             if self.latest.take_if(|(owner, _)| *owner == thread).is_none() {
                 self.open.remove(&thread);
             }
-            shared.host.add(
-                role,
-                shared.scale.instant_ns(start),
-                shared.scale.instant_ns(end.min(shared.window.end)),
-            );
+            shared.add_host_time(role, start, end);
         }
     }
 

@@ -2,7 +2,7 @@
 
 use super::intervals::IntervalUnion;
 use crate::Merge;
-use crate::profile::{Device, DeviceKey, DeviceTotals, KernelTotals, Profile, Run, Sum};
+use crate::profile::{Capacity, Device, DeviceKey, DeviceTotals, KernelTotals, Profile, Run, Sum};
 
 const MAX_DEVICES: usize = 1024;
 /// No clock has run for as short a time as this when a command starts.
@@ -25,6 +25,7 @@ pub struct Devices {
 
 struct Activity {
     key: DeviceKey,
+    capacity: Option<Capacity>,
     busy: IntervalUnion,
     /// What is recorded, by its own clock.
     window: (u64, u64),
@@ -79,12 +80,17 @@ impl Devices {
         (self.devices.len() < MAX_DEVICES).then_some(())?;
         self.devices.push(Activity {
             key,
+            capacity: None,
             busy: IntervalUnion::default(),
             window: (0, u64::MAX),
             has_invalid_timestamps: false,
             clock: ClockEvidence::default(),
         });
         Some(DeviceIndex(self.devices.len() - 1))
+    }
+
+    pub fn set_capacity(&mut self, device: DeviceIndex, capacity: Capacity) {
+        self.devices[device.0].capacity = Some(capacity);
     }
 
     /// Notes a finished command, and returns its duration if its timestamps are usable.
@@ -164,6 +170,8 @@ impl Devices {
             totals.busy_ns = Sum(known.then_some(busy_ns));
             totals.busy_uncertainty_ns = uncertainty_ns;
             totals.watched_ns = now_ns;
+            totals.capacity = activity.capacity;
+            totals.short_gaps = if known { activity.busy.short_gaps() } else { Default::default() };
         }
     }
 }

@@ -4,6 +4,9 @@
 //! of their span is covered. An interval that arrives so late that it covers part of such a block
 //! is prorated, and the most that this can be wrong by is added up beside the total.
 
+use crate::Merge;
+use crate::profile::ShortGaps;
+
 /// Intervals gathered before they are sorted into the rest.
 const BATCH: usize = 4096;
 /// Disjoint intervals that are always kept exactly.
@@ -20,6 +23,8 @@ pub struct IntervalUnion {
     /// Those that did not arrive in order.
     unsorted: Vec<(u64, u64)>,
     uncertainty: u64,
+    /// Those in the blocks.
+    short_gaps: ShortGaps,
 }
 
 #[derive(Clone, Copy)]
@@ -30,6 +35,13 @@ struct Block {
 
 fn length(intervals: &[(u64, u64)]) -> u64 {
     intervals.iter().map(|(start, end)| end - start).sum()
+}
+
+fn short_gaps(intervals: &[(u64, u64)]) -> ShortGaps {
+    let gaps = intervals.windows(2).map(|pair| pair[1].0 - pair[0].1);
+    gaps.filter(|gap| ShortGaps::LENGTHS_NS.contains(gap)).fold(ShortGaps::default(), |all, gap| {
+        ShortGaps { count: all.count + 1, total_ns: all.total_ns + gap }
+    })
 }
 
 impl IntervalUnion {
@@ -54,6 +66,13 @@ impl IntervalUnion {
         self.settle();
         let in_blocks: u64 = self.blocks.iter().map(|block| block.covered).sum();
         (in_blocks + length(&self.exact), self.uncertainty)
+    }
+
+    pub fn short_gaps(&mut self) -> ShortGaps {
+        self.settle();
+        let mut all = short_gaps(&self.exact);
+        all.merge_from(&self.short_gaps);
+        all
     }
 
     fn settle(&mut self) {
@@ -108,6 +127,7 @@ impl IntervalUnion {
             self.blocks.push(Block { end: self.exact[0].0, covered: 0 });
         }
         let oldest = self.exact.len() - EXACT;
+        self.short_gaps.merge_from(&short_gaps(&self.exact[..=oldest]));
         self.blocks.extend(self.exact[..oldest].chunks(INTERVALS_PER_BLOCK).map(|intervals| {
             Block { end: intervals[intervals.len() - 1].1, covered: length(intervals) }
         }));

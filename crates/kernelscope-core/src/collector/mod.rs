@@ -22,7 +22,7 @@ use std::time::Duration;
 
 use foldhash::HashSet;
 use kernelscope_wire::totals::{Header, Totals};
-use kernelscope_wire::{Event, TickScale};
+use kernelscope_wire::{Event, Role, TickScale};
 
 use crate::Merge;
 use crate::profile::trace::Trace;
@@ -64,6 +64,14 @@ struct Shared {
 impl Shared {
     fn is_closed(&self) -> bool {
         self.window.end < u64::MAX
+    }
+
+    /// Notes a wait or a build, between two readings of the host's clock.
+    #[inline]
+    fn add_host_time(&mut self, role: Role, start: u64, end: u64) {
+        let [start_ns, end_ns] =
+            [start, end.min(self.window.end)].map(|at| self.scale.instant_ns(at));
+        self.host.add(role, start_ns, end_ns);
     }
 }
 

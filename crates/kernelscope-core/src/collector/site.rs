@@ -13,6 +13,8 @@ pub struct Site {
     pub kernel: KernelIndex,
     /// Only on a CPU device, whose kernels are sampled.
     pub clock: Option<Box<DeviceClock>>,
+    pub library: Option<String>,
+    pub values_differ: bool,
     key: VariantKey,
     accepted: Occurrences,
     refused: Occurrences,
@@ -64,6 +66,8 @@ impl Site {
             device,
             kernel,
             clock: is_cpu.then(Box::default),
+            library: None,
+            values_differ: false,
             key,
             accepted: Occurrences::NONE,
             refused: Occurrences::NONE,
@@ -118,7 +122,8 @@ impl Site {
     }
 
     pub fn forget(&mut self) {
-        *self = Self::new(self.device, self.clock.is_some(), self.kernel, self.key.clone());
+        let fresh = Self::new(self.device, self.clock.is_some(), self.kernel, self.key.clone());
+        *self = Self { library: self.library.take(), values_differ: self.values_differ, ..fresh };
     }
 
     pub fn fail(&mut self) {
@@ -152,7 +157,8 @@ impl Site {
 
     pub fn totals(&self, run: &Run, memory_is_known: bool) -> KernelTotals {
         let warm_ups = self.first.and_then(|first| first.duration_ns).into_iter().collect();
-        let variant = VariantTotals { warm_ups, steady: self.steady.clone() };
+        let work_may_differ = self.values_differ || self.process_memory.count() > 0;
+        let variant = VariantTotals { warm_ups, steady: self.steady.clone(), work_may_differ };
         let accepted = self.accepted.window(run);
         let mut launched = self.refused.window(run);
         crate::Merge::merge_from(&mut launched, &accepted);
@@ -172,6 +178,7 @@ impl Site {
             memory_sampled: self.sampled.window(run).filter(|_| memory_is_known),
             memory_basis: UsageBasis::Arguments,
             variants: Variants(accepted.map(|_| (self.key.clone(), variant)).into_iter().collect()),
+            library: self.library.clone(),
             ..KernelTotals::default()
         }
     }

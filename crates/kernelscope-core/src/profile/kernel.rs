@@ -32,9 +32,12 @@ pub struct KernelTotals {
     pub samples: BTreeMap<u32, u64>,
     pub variants: Variants,
     pub ranks: Option<Ranks>,
+    /// The library that launched it, if the kernel is that library's own.
+    #[serde(default)]
+    pub library: Option<String>,
 }
 
-merge_fields!(KernelTotals: failed, unfinished, untimed, launched, first, queue_wait, memory, process_memory, memory_sampled, memory_basis, buffers, samples, variants, ranks);
+merge_fields!(KernelTotals: failed, unfinished, untimed, launched, first, queue_wait, memory, process_memory, memory_sampled, memory_basis, buffers, samples, variants, ranks, library);
 
 impl KernelTotals {
     /// Its memory samples, of the basis that has more of them.
@@ -134,9 +137,13 @@ pub struct VariantTotals {
     pub warm_ups: Distribution,
     /// All later ones.
     pub steady: Distribution,
+    /// The launches were given different values, or values that could not be seen. Their size alone
+    /// does not make their work equal: a matrix product's leaves out the inner dimension.
+    #[serde(default)]
+    pub work_may_differ: bool,
 }
 
-merge_fields!(VariantTotals: warm_ups, steady);
+merge_fields!(VariantTotals: warm_ups, steady, work_may_differ);
 
 impl VariantTotals {
     pub fn durations(&self) -> Distribution {

@@ -3,6 +3,7 @@
 //! These types are the profile file's format: a change to them needs a new
 //! [`FORMAT_VERSION`] and a migration, unless it only adds a field with a default.
 
+mod capacity;
 mod file;
 mod kernel;
 mod memory;
@@ -20,6 +21,7 @@ use serde::{Deserialize, Serialize};
 pub use crate::merge::Sum;
 use crate::merge::merge_fields;
 use crate::{Distribution, Merge};
+pub use capacity::{Capacity, Limit, Occupancy};
 pub use file::{FORMAT_VERSION, ReadError, has_signature};
 pub use kernel::{
     FirstExecution, KernelTotals, UsageBasis, VariantKey, VariantTotals, Variants, Window,
@@ -83,6 +85,18 @@ impl<T: Clone> Merge for Vec<T> {
     }
 }
 
+impl Merge for bool {
+    fn merge_from(&mut self, other: &Self) {
+        *self |= *other;
+    }
+}
+
+impl Merge for Option<String> {
+    fn merge_from(&mut self, other: &Self) {
+        *self = self.take().or_else(|| other.clone());
+    }
+}
+
 impl Merge for BTreeSet<String> {
     fn merge_from(&mut self, other: &Self) {
         self.extend(other.iter().cloned());
@@ -121,9 +135,27 @@ pub struct DeviceTotals {
     pub watched_ns: u64,
     /// How many were added up here, or 0 for one device as it was recorded.
     pub folded_count: u64,
+    #[serde(default)]
+    pub capacity: Option<Capacity>,
+    #[serde(default)]
+    pub short_gaps: ShortGaps,
 }
 
-merge_fields!(DeviceTotals: kernels, transfers, busy_ns, busy_uncertainty_ns, watched_ns, folded_count);
+/// The brief idle times between a device's commands, which a loop of small launches leaves.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ShortGaps {
+    pub count: u64,
+    pub total_ns: u64,
+}
+
+impl ShortGaps {
+    /// A GPU takes about the least of these between commands that are already queued.
+    pub const LENGTHS_NS: std::ops::RangeInclusive<u64> = 2_000..=200_000;
+}
+
+merge_fields!(ShortGaps: count, total_ns);
+
+merge_fields!(DeviceTotals: kernels, transfers, busy_ns, busy_uncertainty_ns, watched_ns, folded_count, capacity, short_gaps);
 
 /// Defines an enum whose variants have the names by which they are stored.
 macro_rules! named_enum {

@@ -53,6 +53,7 @@ impl Profile {
             each_pair(&mut later.kernels, &earlier.kernels, kernel);
             sum(&mut later.busy_ns, earlier.busy_ns);
             take(&mut later.watched_ns, earlier.watched_ns);
+            take_fields!(later.short_gaps, earlier.short_gaps; count, total_ns);
             later.watched_ns > 0 || !later.transfers.is_empty() || !later.kernels.is_empty()
         });
     }

@@ -10,15 +10,19 @@ use super::vectorization::Vectorization;
 use super::{
     DeviceView, OperationStatistics, fractional_ms, ms, program_id, ratio, sort_descending,
 };
-use crate::Distribution;
-use crate::profile::{KernelTotals, Ranks, VariantKey, VariantTotals};
+use crate::profile::{Capacity, KernelTotals, Ranks, VariantKey, VariantTotals};
 use crate::text::units::percent;
+use crate::{DisplayNames, Distribution};
 
 const LISTED_VARIANTS: usize = 8;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct ExecutionStatistics {
     pub kernel_name: String,
+    /// What tables show: for a C++ name, only what tells it from the report's other kernels.
+    pub display_name: String,
+    /// The library whose own kernel it is, where that is known.
+    pub library: Option<String>,
     pub device: String,
     /// The device's position in `run.devices`, which tells identical ones apart.
     pub device_index: usize,
@@ -88,13 +92,15 @@ pub struct VariantStatistics {
     pub private_memory_bytes: Option<u64>,
     /// For each thread.
     pub registers: Option<u32>,
+    /// The share of a multiprocessor's threads that launches of this kind can use at most.
+    pub occupancy: Option<f64>,
     pub timing: OperationStatistics,
     /// Without the first execution in each process.
     pub steady_timing: OperationStatistics,
 }
 
 impl ExecutionStatistics {
-    fn new(name: &str, view: &DeviceView, totals: &KernelTotals) -> Self {
+    fn new(name: &str, names: &DisplayNames, view: &DeviceView, totals: &KernelTotals) -> Self {
         let durations = totals.durations();
         let timing = OperationStatistics::of_kernel(&durations);
         let successful = timing.count.saturating_add(totals.untimed);
@@ -107,6 +113,8 @@ impl ExecutionStatistics {
         let packing = sampled.as_ref().map(|sampled| sampled.packing);
         Self {
             kernel_name: name.into(),
+            display_name: names.get(name).into(),
+            library: library_of(name, totals).map(String::from),
             device: view.device.name.clone(),
             device_index: view.index,
             total_executions: ended.saturating_add(totals.unfinished),
@@ -142,7 +150,7 @@ impl ExecutionStatistics {
             durations,
             variant_count: variants.len(),
             variants: (variants.into_iter().take(LISTED_VARIANTS))
-                .map(|(key, totals)| VariantStatistics::new(key, totals))
+                .map(|(key, totals)| VariantStatistics::new(key, totals, view.totals.capacity))
                 .collect(),
         }
     }
@@ -157,7 +165,7 @@ impl ExecutionStatistics {
 }
 
 impl VariantStatistics {
-    fn new(key: &VariantKey, totals: &VariantTotals) -> Self {
+    fn new(key: &VariantKey, totals: &VariantTotals, capacity: Option<Capacity>) -> Self {
         let known = |sizes: &Vec<u64>| (!sizes.is_empty()).then(|| sizes.clone());
         Self {
             program: key.program.map(program_id),
@@ -166,17 +174,47 @@ impl VariantStatistics {
             local_memory_bytes: key.local_memory_bytes,
             private_memory_bytes: key.private_memory_bytes,
             registers: key.registers,
+            occupancy: capacity.and_then(|capacity| Some(capacity.occupancy(key)?.share)),
             timing: OperationStatistics::of_kernel(&totals.durations()),
             steady_timing: OperationStatistics::of_kernel(&totals.steady),
         }
     }
 }
 
-pub(super) fn rows(devices: &[DeviceView]) -> Vec<ExecutionStatistics> {
+/// Libraries that are linked into the program, or that compile at run time, show only in names.
+pub(super) fn library_of<'a>(name: &str, totals: &'a KernelTotals) -> Option<&'a str> {
+    const BY_START: [(&str, &str); 16] = [
+        ("at::", "PyTorch"),
+        ("triton_poi_", "Inductor"),
+        ("triton_per_", "Inductor"),
+        ("triton_red_", "Inductor"),
+        ("triton_tem_", "Inductor"),
+        ("cub::", "CUB"),
+        ("thrust::", "Thrust"),
+        ("cutlass", "CUTLASS"),
+        ("cupy_", "CuPy"),
+        ("cudnn", "cuDNN"),
+        ("cublas", "cuBLAS"),
+        ("nvjet_", "cuBLAS"),
+        ("ampere_", "cuBLAS"),
+        ("volta_", "cuBLAS"),
+        ("turing_", "cuBLAS"),
+        ("nccl", "NCCL"),
+    ];
+    let name = name.trim_start_matches("void ");
+    let by_name =
+        || BY_START.iter().find(|(start, _)| name.starts_with(start)).map(|(_, library)| *library);
+    let by_tag = || name.contains("_xmma_").then_some("cuBLAS");
+    totals.library.as_deref().or_else(by_name).or_else(by_tag)
+}
+
+pub(super) fn rows(devices: &[DeviceView], names: &DisplayNames) -> Vec<ExecutionStatistics> {
     let mut rows = Vec::new();
     for view in devices {
         let kernels = view.totals.kernels.iter();
-        rows.extend(kernels.map(|(name, totals)| ExecutionStatistics::new(name, view, totals)));
+        rows.extend(
+            kernels.map(|(name, totals)| ExecutionStatistics::new(name, names, view, totals)),
+        );
     }
     let all_ms = rows.iter().filter_map(|row| row.total_execution_time_ms).sum();
     for row in &mut rows {

@@ -23,7 +23,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use crate::profile::{Device, DeviceTotals};
-use crate::{Merge, Profile};
+use crate::{DisplayNames, Merge, Profile};
 pub use allocators::AllocatorStatistics;
 pub use caches::KernelCacheStatistics;
 pub use device_memory::DeviceMemory;
@@ -64,6 +64,8 @@ pub struct Report {
     pub call_tree: Vec<CallTreeNode>,
     #[serde(skip)]
     profile: Arc<Profile>,
+    #[serde(skip)]
+    names: DisplayNames,
 }
 
 /// A device with the totals of all ranks that used it.
@@ -91,10 +93,12 @@ impl Report {
             .collect();
         let written_at = profile.runs.iter().map(|run| run.time_at(run.duration_ns)).max();
         let written_at = written_at.unwrap_or_default();
+        let names = devices.iter().flat_map(|view| view.totals.kernels.keys());
+        let names = DisplayNames::of(names.map(String::as_str));
         let mut report = Self {
             schema: SCHEMA,
             run: RunSummary::new(profile, &devices),
-            kernels: kernels::rows(&devices),
+            kernels: kernels::rows(&devices, &names),
             operations: operations::rows(profile),
             memory: memory::rows(profile, &devices, written_at),
             caches: caches::rows(profile, written_at),
@@ -110,6 +114,7 @@ impl Report {
             programs: programs::rows(profile),
             call_tree,
             profile: Arc::clone(&shared),
+            names,
         };
         report.findings = findings::all(&report, &devices);
         memory::recommend(&mut report.memory, &report.findings);

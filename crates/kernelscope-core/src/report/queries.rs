@@ -26,19 +26,26 @@ impl Report {
         &self.profile
     }
 
+    /// The display name of a kernel. Any other name is its own.
+    #[doc(hidden)]
+    pub fn display_name<'a>(&'a self, name: &'a str) -> &'a str {
+        self.names.get(name)
+    }
+
     /// The scope, NVTX range or API call of this name.
     pub fn scope(&self, name: &str) -> Option<&ProfilerStats> {
         self.scopes.iter().find(|row| row.name == name)
     }
 
-    /// The kernel of this name, on the device where it took the most time.
+    /// The kernel of this name or display name, on the device where it took the most time.
     pub fn kernel(&self, name: &str) -> Option<&ExecutionStatistics> {
-        self.kernels.iter().find(|row| row.kernel_name == name)
+        self.kernels.iter().find(|row| row.kernel_name == name || row.display_name == name)
     }
 
     /// The memory of the kernel of this name, on the device where it used the most.
     pub fn kernel_memory(&self, name: &str) -> Option<&MemoryUsageAnalysis> {
-        self.memory.iter().find(|row| row.kernel_name == name)
+        let name = &self.kernel(name)?.kernel_name;
+        self.memory.iter().find(|row| row.kernel_name == *name)
     }
 
     /// The figures of one kind of work, if any occurred.

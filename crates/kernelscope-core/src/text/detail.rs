@@ -29,7 +29,10 @@ pub fn details(report: &Report, rows: usize) -> impl Iterator<Item = Page> {
         let (mut page, name, index) =
             (Page::new(rows), kernel.kernel_name.as_str(), kernel.device_index);
         page.gap();
-        page.paragraph(Tone::Heading, "", name);
+        page.paragraph(Tone::Heading, "", &kernel.display_name);
+        if kernel.display_name != name {
+            page.paragraph(Tone::Faint, "", name);
+        }
         page.paragraph(
             Tone::Plain,
             "",
@@ -123,6 +126,11 @@ fn variants(page: &mut Page, kernel: &ExecutionStatistics) {
             |row| row.registers.is_some(),
             "registers",
             |row| row.registers.map_or(UNKNOWN.into(), |n| n.to_string()),
+        )
+        .column_if(
+            |row| row.occupancy.is_some(),
+            "occupancy",
+            |row| percent(row.occupancy.map(|share| 100.0 * share)),
         )
         .write(page);
     if kernel.variant_count > rows.len() {

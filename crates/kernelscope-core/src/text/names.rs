@@ -4,6 +4,9 @@ use std::collections::BTreeMap;
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
+/// The columns that a template's own name keeps, however long its arguments are.
+const SHORTEST_TEMPLATE: usize = 14;
+
 /// `text` with escapes for the characters that would move the cursor or reorder the line.
 pub fn printable(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
@@ -35,6 +38,17 @@ pub fn head(text: &str, width: usize) -> &str {
 pub fn elide(text: &str, width: usize) -> String {
     if text.width() <= width {
         return text.into();
+    }
+    // A generic kernel's operation is in its template arguments, so its own name gives way first.
+    if let Some((own, arguments)) = text.split_once('<').filter(|_| text.ends_with('>'))
+        && own.width() > SHORTEST_TEMPLATE
+        && width > 2 * SHORTEST_TEMPLATE
+    {
+        let own = elide(own, width.saturating_sub(1 + arguments.width()).max(SHORTEST_TEMPLATE));
+        return match width - own.width() - 1 {
+            room if arguments.width() <= room => format!("{own}<{arguments}"),
+            room => format!("{own}<{}…", head(arguments, room - 1)),
+        };
     }
     let room = width.saturating_sub(1);
     let tail = &text[text.len() - fitting(text.chars().rev(), room / 3)..];

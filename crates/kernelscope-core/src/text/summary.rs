@@ -158,7 +158,7 @@ fn kernels(page: &mut Page, report: &Report) {
         row.variant_count > 1 && row.timing.coefficient_of_variation_percent.is_some()
     };
     let limit = page.rows;
-    Table::new("Kernels", &report.kernels, limit, |row| row.kernel_name.clone())
+    Table::new("Kernels", &report.kernels, limit, |row| row.display_name.clone())
         .column_if(
             |_| report.run.devices.len() > 1,
             "device",
@@ -197,7 +197,7 @@ fn kernels(page: &mut Page, report: &Report) {
         let all =
             report.kernels.iter().map(|row| row.failed_executions).fold(0, u64::saturating_add);
         let part = if all == worst.failed_executions { "in" } else { "most often in" };
-        let (all, name) = (counted(all, "execution"), elide(&worst.kernel_name, 60));
+        let (all, name) = (counted(all, "execution"), elide(&worst.display_name, 60));
         page.paragraph(Tone::Warning, "  ! ", &format!("{all} failed, {part} {name}."));
     }
 }
@@ -219,21 +219,23 @@ fn transfers(page: &mut Page, report: &Report) {
 fn memory(page: &mut Page, report: &Report, limit: usize) {
     let memory = &report.device_memory;
     let rows: Vec<_> = report.memory.iter().filter(|row| row.sample_count > 0).collect();
-    Table::new("Memory per launch", &rows, limit, |row| row.kernel_name.clone())
-        .column_if(
-            |_| report.run.devices.len() > 1,
-            "device",
-            |row| device_label(report, row.device_index),
-        )
-        .column("peak", |row| bytes(row.peak_memory_usage))
-        .column("average", |row| bytes(row.average_memory_usage.map(|mean| mean.round() as u64)))
-        .column("least", |row| bytes(row.minimum_memory_usage))
-        .column_if(
-            |row| row.usage_basis == UsageBasis::Process,
-            "of",
-            |row| row.usage_basis.name().replace('_', " "),
-        )
-        .write(page);
+    Table::new("Memory per launch", &rows, limit, |row| {
+        report.display_name(&row.kernel_name).into()
+    })
+    .column_if(
+        |_| report.run.devices.len() > 1,
+        "device",
+        |row| device_label(report, row.device_index),
+    )
+    .column("peak", |row| bytes(row.peak_memory_usage))
+    .column("average", |row| bytes(row.average_memory_usage.map(|mean| mean.round() as u64)))
+    .column("least", |row| bytes(row.minimum_memory_usage))
+    .column_if(
+        |row| row.usage_basis == UsageBasis::Process,
+        "of",
+        |row| row.usage_basis.name().replace('_', " "),
+    )
+    .write(page);
     if memory.allocation_count == 0 && memory.peak_live_bytes.unwrap_or(0) == 0 {
         return;
     }
@@ -259,7 +261,10 @@ fn memory(page: &mut Page, report: &Report, limit: usize) {
     let lead = if rows.is_empty() { "" } else { "  " };
     page.paragraph(Tone::Plain, lead, &facts);
     let describe = |buffer: &PeakBuffer| {
-        let user = buffer.kernels.first().map(|kernel| format!(" for {}", elide(kernel, 30)));
+        let user = buffer
+            .kernels
+            .first()
+            .map(|kernel| format!(" for {}", elide(report.display_name(kernel), 30)));
         let scope = buffer.scope.as_ref().map(|scope| format!(" in {}", elide(scope, 30)));
         [Some(bytes(buffer.bytes)), user, scope].into_iter().flatten().collect::<String>()
     };
@@ -272,8 +277,8 @@ fn memory(page: &mut Page, report: &Report, limit: usize) {
 fn builds(page: &mut Page, report: &Report, limit: usize) {
     let name = |row: &ProgramStatistics| match row.kernels.as_slice() {
         [] => format!("program {}", &row.program[..8]),
-        [only] => only.clone(),
-        [first, others @ ..] => format!("{first} and {} more", others.len()),
+        [only] => report.display_name(only).into(),
+        [first, others @ ..] => format!("{} and {} more", report.display_name(first), others.len()),
     };
     Table::new("Builds", &report.programs, limit, name)
         .column("total", |row| duration(row.build_time_ms + row.binary_fetch_time_ms))

@@ -7,12 +7,15 @@ use std::sync::{Mutex, PoisonError, RwLock, RwLockReadGuard};
 use foldhash::HashMap;
 use kernelscope_wire::{ADDRESS_BIT, Access, Event, Origin};
 
+use crate::lock;
 use crate::process::Process;
 
 const MAX_DEVICES: usize = 256;
 
 pub struct Allocations {
     by_address: RwLock<Live>,
+    /// Host memory that the driver has locked in place.
+    pinned: Mutex<Live>,
     live_bytes: [AtomicU64; MAX_DEVICES],
     /// What `cuMemCreate` made on a device, by handle: that device, and where it was last mapped.
     pub created: Mutex<HashMap<u64, (u32, Option<u64>)>>,
@@ -33,6 +36,7 @@ impl Default for Allocations {
     fn default() -> Self {
         Self {
             by_address: RwLock::default(),
+            pinned: Mutex::default(),
             created: Mutex::default(),
             live_bytes: [const { AtomicU64::new(0) }; _],
         }
@@ -50,6 +54,24 @@ impl Live {
 impl Allocations {
     pub fn live(&self) -> RwLockReadGuard<'_, Live> {
         self.by_address.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn pin(&self, address: u64, allocation: Allocation) {
+        lock(&self.pinned).0.insert(address, allocation);
+    }
+
+    pub fn unpin(&self, address: u64) {
+        lock(&self.pinned).0.remove(&address);
+    }
+
+    pub fn end_context(&self, context: usize, process: &Process) {
+        lock(&self.pinned).0.retain(|_, allocation| allocation.context != context);
+        self.free(.., |allocation| allocation.context == context, process);
+    }
+
+    /// Whether it is device memory, managed memory or pinned host memory.
+    pub fn is_known_to_driver(&self, address: u64) -> bool {
+        self.live().find(address).is_some() || lock(&self.pinned).find(address).is_some()
     }
 
     pub fn bytes_on(&self, device: u32) -> u64 {

@@ -3,12 +3,14 @@
 //! CUDA gives the size of each parameter and no type, so every aligned word is taken for a pointer
 //! if it lies in a live allocation.
 
+use std::hash::{BuildHasher, Hasher};
 use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::HashMap;
+use foldhash::fast::FixedState;
 use kernelscope_cupti::layout::*;
 
-use super::Session;
+use super::calls::Call;
 use super::cupti::Lent;
 use crate::libraries::mappings;
 use crate::limits::MAX_MEMORY_KEYS;
@@ -40,8 +42,10 @@ pub struct Reader {
 }
 
 impl Reader {
-    /// `None` if no argument can be matched to an allocation of its own.
-    pub fn keys(&mut self, arguments: Arguments, session: &Session) -> Option<&[u64]> {
+    /// The keys of the allocations, and a hash of all the other values. It is `None` if no argument
+    /// can be matched to an allocation of its own.
+    pub fn read(&mut self, arguments: Arguments, call: &Call) -> Option<(&[u64], u64)> {
+        let (session, context) = (call.session, call.about.context);
         let has_own_allocator = || {
             let maps = mappings();
             OWN_ALLOCATORS.iter().any(|library| maps.contains(library))
@@ -53,21 +57,32 @@ impl Reader {
         if std::mem::replace(&mut self.unloads, unloads) != unloads {
             self.sizes.clear();
         }
-        let sizes = self
-            .sizes
-            .entry(arguments.function)
-            .or_insert_with(|| session.driver.parameter_sizes(arguments.function));
+        let sizes = self.sizes.entry(arguments.function).or_insert_with(|| {
+            let function = arguments.function;
+            session
+                .queries
+                .ask(move |driver| driver.parameter_sizes(function, context))
+                .unwrap_or_default()
+        });
         let separate = (0..)
             .zip(&*sizes)
             .filter_map(|(index, size)| Lent(arguments.pointers.word(index)?).bytes(*size));
-        let words = separate.chain(packed(arguments.extra)).flat_map(|bytes| bytes.as_chunks().0);
 
-        let live = session.allocations.live();
+        let (live, mut values) = (session.allocations.live(), FixedState::default().build_hasher());
         self.keys.clear();
-        self.keys.extend(words.filter_map(|word| Some(live.find(u64::from_ne_bytes(*word))?.0)));
+        for bytes in separate.chain(packed(arguments.extra)) {
+            let (words, rest) = bytes.as_chunks();
+            for word in words.iter().copied().map(u64::from_ne_bytes) {
+                match live.find(word) {
+                    Some((key, _)) => self.keys.push(key),
+                    None => values.write_u64(word),
+                }
+            }
+            values.write(rest);
+        }
         self.keys.sort_unstable();
         self.keys.dedup();
-        Some(&self.keys[..]).filter(|keys| (1..=MAX_MEMORY_KEYS).contains(&keys.len()))
+        (1..=MAX_MEMORY_KEYS).contains(&self.keys.len()).then(|| (&self.keys[..], values.finish()))
     }
 }
 

@@ -7,10 +7,10 @@ use kernelscope_cupti::layout::*;
 use kernelscope_cupti::{Api, Domain};
 use kernelscope_wire::{Event, Role};
 
-use super::arguments::Arguments;
 use super::cupti::{Cupti, Lent};
+use super::flusher::Request;
 use super::issued::{Origin, Work};
-use super::{Session, launches, memory};
+use super::{Session, copies, launches, memory};
 use crate::process::Process;
 use crate::recorder::{Recorder, Thread};
 use crate::scopes::Scope;
@@ -20,30 +20,26 @@ const MAX_IDS: u32 = 2048;
 const DOMAINS: [(u32, Domain); 2] =
     [(CUPTI_CB_DOMAIN_DRIVER_API, Domain::Driver), (CUPTI_CB_DOMAIN_RUNTIME_API, Domain::Runtime)];
 
+const GRAPH_REFUSED: &str = "The driver refused to launch a graph.";
+const CONDITIONAL_NODES: &str = "A graph has conditional nodes. CUPTI may not report the kernels \
+    inside them, so counts may be incomplete.";
+
 /// By domain and id.
 pub struct Entries([Vec<Option<Entry>>; 2]);
 
 pub struct Entry {
     pub api: Api,
     name: &'static str,
-    /// For it, the null stream is the thread's own.
-    is_per_thread: bool,
-    /// Its id outside any scope, in its role and in none.
-    unscoped: [OnceLock<u32>; 2],
+    /// Its id outside any scope, in each role.
+    unscoped: [OnceLock<u32>; Role::ALL.len()],
 }
 
 impl Entries {
     pub fn of(cupti: &Cupti) -> Self {
         Self(DOMAINS.map(|(number, domain)| {
             let entry = |id| {
-                let whole = cupti.callback_name(number, id)?;
-                let (api, name) = Api::named(domain, whole)?;
-                Some(Entry {
-                    api,
-                    name,
-                    is_per_thread: whole.contains("_pt"),
-                    unscoped: Default::default(),
-                })
+                let (api, name) = Api::named(domain, cupti.callback_name(number, id)?)?;
+                Some(Entry { api, name, unscoped: Default::default() })
             };
             (0..MAX_IDS).map(entry).collect()
         }))
@@ -63,7 +59,7 @@ impl Entries {
 
 impl Entry {
     fn id(&self, role: Role, recorder: &mut Recorder) -> (u32, Option<Scope>) {
-        let unscoped = &self.unscoped[usize::from(role == Role::Other)];
+        let unscoped = &self.unscoped[role as usize];
         recorder.call_id(self.name, role, |process| {
             *unscoped.get_or_init(|| process.define_name(None, role, self.name))
         })
@@ -84,18 +80,12 @@ pub struct Call {
 /// One that has not returned.
 pub struct Open {
     call: Call,
-    launch: Option<(u32, Arguments)>,
+    launch: Option<launches::Begun>,
+    /// It only added a node to a graph, because its stream is being captured.
+    is_captured: bool,
 }
 
 impl Call {
-    pub fn is_captured(&self, stream: usize) -> bool {
-        let stream =
-            if stream == 0 && self.entry.is_per_thread { CU_STREAM_PER_THREAD } else { stream };
-        stream != 0
-            && self.session.has_captured.load(Relaxed)
-            && self.session.driver.is_capturing(stream)
-    }
-
     pub fn issue(&self, work: Work) {
         self.session.issued.note(
             self.about.correlation,
@@ -108,13 +98,13 @@ pub extern "C" fn on_call(_data: usize, domain: u32, id: u32, about: usize) {
     let handle = || {
         let (session, process) = Session::current()?;
         let Some(entry) = session.entries.get(domain, id) else {
-            return process.shield(|| on_change(domain, Lent(about), session, process))?;
+            return process.shield(|| on_change(domain, id, Lent(about), session, process))?;
         };
         let about: Callback = Lent(about).read()?;
         // Without a context, CUPTI has been known to leave rubbish there.
         let about = Callback { symbol: if about.context == 0 { 0 } else { about.symbol }, ..about };
         if entry.api == Api::Teardown && about.site == CUPTI_API_ENTER {
-            process.shield(|| session.flush(process));
+            process.shield(|| session.ask_flusher(Request::Flush));
         }
         Thread::current()?.note(|recorder| match (entry.api, about.site) {
             (Api::RuntimeLaunch, CUPTI_API_ENTER) => recorder.cuda.driver_has_refused = false,
@@ -130,12 +120,22 @@ pub extern "C" fn on_call(_data: usize, domain: u32, id: u32, about: usize) {
     handle();
 }
 
-fn on_change(domain: u32, about: Lent, session: &Session, process: &Process) -> Option<()> {
+fn on_change(
+    domain: u32,
+    id: u32,
+    about: Lent,
+    session: &Session,
+    process: &Process,
+) -> Option<()> {
     match domain {
+        CUPTI_CB_DOMAIN_RESOURCE if id == CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED => {
+            Thread::current()?
+                .note(|recorder| recorder.cuda.open.last_mut().map(|open| open.is_captured = true));
+        }
         CUPTI_CB_DOMAIN_RESOURCE => {
             let ending = about.read::<Resource>()?.context;
             session.unloads.fetch_add(1, Relaxed);
-            session.allocations.free(.., |allocation| allocation.context == ending, process);
+            session.allocations.end_context(ending, process);
         }
         CUPTI_CB_DOMAIN_STATE => {
             let error = about.read::<State>()?.result;
@@ -155,7 +155,7 @@ impl Session {
             Some((context, device)) if context == about.context_id => device,
             _ if about.context == 0 => 0,
             _ => {
-                self.devices.describe(&self.driver, recorder.process);
+                self.devices.describe(&self.queries, recorder.process);
                 let device = self.cupti.device_of(about.context).unwrap_or(0);
                 recorder.cuda.context.insert((about.context_id, device)).1
             }
@@ -169,64 +169,68 @@ fn enter(
     session: &'static Session,
     recorder: &mut Recorder,
 ) {
-    let (role, process) = (entry.api.role(), recorder.process);
+    let waits = copies::has_pageable_end(entry.api, Lent(about.parameters), &session.allocations);
+    let (role, process) =
+        (if waits == Some(true) { Role::Wait } else { entry.api.role() }, recorder.process);
     let (device, id) = (session.device_of(&about, recorder), entry.id(role, recorder));
     let (call, mut launch) =
         (Call { session, entry, about, device, id, start: process.clock.now() }, None);
     match entry.api {
         api if api.is_launch() && about.symbol != 0 => launch = launches::begin(&call, recorder),
         // A launch without a name is left to its record, which has one.
-        Api::Launch
-        | Api::LaunchCooperative
-        | Api::LaunchEx
-        | Api::LaunchGraph
-        | Api::Upload { .. }
-        | Api::Download { .. }
-        | Api::OtherTransfer { .. } => {
+        api if api.is_launch() || api.is_transfer() || api == Api::LaunchGraph => {
             call.issue(Work::Other { process_bytes: session.allocations.bytes_on(device) });
         }
         // Afterwards, another thread may have been given the address.
         Api::Free | Api::Unmap => _ = memory::free(&call, process),
         Api::Unload => _ = session.unloads.fetch_add(1, Relaxed),
-        Api::BeginCapture => session.has_captured.store(true, Relaxed),
-        Api::Synchronize => session.look_for_rival(process),
+        Api::Unpin => _ = memory::unpinned(&call),
+        Api::Synchronize => session.tell_of_refused_profiler(process),
         _ => {}
     }
 
     if role == Role::Wait {
         recorder.stream.send(Event::Enter { name: id.0, at: call.start });
     }
-    recorder.cuda.open.push(Open { call, launch });
+    recorder.cuda.open.push(Open { call, launch, is_captured: false });
 }
 
 fn leave(entry: &Entry, about: Callback, recorder: &mut Recorder) -> Option<()> {
     let end = recorder.process.clock.now();
-    let Open { call, launch } =
+    let Open { call, launch, is_captured } =
         recorder.cuda.open.pop_if(|open| std::ptr::eq(open.call.entry, entry))?;
     let (call, status) = (Call { about, ..call }, Lent(about.result).status()?);
     let (role, succeeded) = (entry.api.role(), status == 0);
-    let did_nothing = matches!(role, Role::Allocate | Role::Free) && !succeeded;
+    let did_nothing = matches!(role, Role::Allocate | Role::Free) && (!succeeded || is_captured);
     let id = if did_nothing { entry.id(Role::Other, recorder) } else { call.id };
     recorder.called(id, call.start, end);
+    if is_captured {
+        return Some(());
+    }
 
     launch.inspect(|launch| launches::end(&call, *launch, succeeded, recorder));
+    let allocates = role == Role::Allocate || entry.api == Api::Create;
     match entry.api {
         _ if is_fault(status) => tell_of_fault(status, entry, recorder),
-        api if api.is_launch() && launch.is_none() && !succeeded => launches::refused_unseen(&about, call.session, recorder),
-Api::Create if succeeded => memory::created(&call)?,
-Api::Release => memory::released(&call)?,
-_ if role == Role::Allocate && succeeded => memory::allocated(&call, recorder.process)?,
-        _ if (role == Role::Allocate || entry.api == Api::Create) && status == CUDA_ERROR_OUT_OF_MEMORY => recorder.stream.send(Event::AllocationFailed {}),
-        Api::Upload { .. } | Api::Download { .. } if succeeded => recorder.stream.send(memory::touched(&call)?),
-        Api::Upload { .. } | Api::Download { .. } | Api::OtherTransfer { .. } if !succeeded => {
+        api if api.is_launch() && launch.is_none() && !succeeded => {
+            launches::refused_unseen(&about, call.session, recorder)
+        }
+        Api::Create if succeeded => memory::created(&call)?,
+        Api::Release => memory::released(&call)?,
+        Api::AllocatePinned | Api::Pin if succeeded => memory::pinned(&call)?,
+        _ if allocates && succeeded => memory::allocated(&call, recorder.process)?,
+        _ if allocates && status == CUDA_ERROR_OUT_OF_MEMORY => {
+            recorder.stream.send(Event::AllocationFailed {})
+        }
+        Api::Upload { .. } | Api::Download { .. } if succeeded => {
+            recorder.stream.send(copies::touched(&call)?)
+        }
+        api if api.is_transfer() && !succeeded => {
             recorder.stream.send(Event::TransferIssued { at: call.start });
             recorder.stream.send(Event::TransferFailed { at: call.start });
         }
-        Api::LaunchGraph if !succeeded => recorder.process.notice("The driver refused to launch a graph."),
-        Api::Conditional if succeeded => recorder.process.notice(
-            "A graph has conditional nodes. CUPTI may not report the kernels inside them, so counts \
-             may be incomplete.",
-        ),
+        Api::LaunchGraph if !succeeded => recorder.process.notice(GRAPH_REFUSED),
+        Api::Conditional if succeeded => recorder.process.notice(CONDITIONAL_NODES),
         _ => {}
     }
     Some(())

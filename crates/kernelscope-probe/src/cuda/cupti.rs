@@ -85,6 +85,7 @@ functions!(Functions {
     now = c"cuptiGetTimestamp" (&mut u64);
     set_buffers = c"cuptiActivityRegisterCallbacks" (OnRequest, OnComplete);
     enable = c"cuptiActivityEnable" (u32);
+    disable = c"cuptiActivityDisable" (u32);
     flush = c"cuptiActivityFlushAll" (u32);
     next_record = c"cuptiActivityGetNextRecord" (*const u8, usize, &mut *const u8);
     dropped = c"cuptiActivityGetNumDroppedRecords" (usize, u32, &mut usize);
@@ -137,6 +138,10 @@ impl Cupti {
 
     pub fn enable_records(&self, kind: u32) -> Result<(), Refusal> {
         checked(self.functions.enable.map(|enable| enable(kind)))
+    }
+
+    pub fn disable_records(&self, kind: u32) {
+        self.functions.disable.map(|disable| disable(kind));
     }
 
     pub fn enable_callback(&self, domain: u32, id: u32) {

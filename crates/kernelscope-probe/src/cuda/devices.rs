@@ -5,7 +5,8 @@ use std::sync::{Mutex, Once};
 use foldhash::HashMap;
 use kernelscope_wire::Event;
 
-use super::driver::{Description, Driver};
+use super::driver::Description;
+use super::queries::Queries;
 use crate::lock;
 use crate::process::Process;
 
@@ -22,12 +23,21 @@ impl Default for Devices {
 }
 
 impl Devices {
-    /// All at once, because the driver may not be asked while records are being read.
-    pub fn describe(&self, driver: &Driver, process: &Process) {
+    /// All at once, because nothing may wait for the driver while records are being read.
+    pub fn describe(&self, queries: &Queries, process: &'static Process) {
         self.described.call_once(|| {
-            let version = driver.version().unwrap_or_default();
-            for ordinal in 0..driver.device_count() {
-                let id = define(ordinal, driver.describe(ordinal), &version, process);
+            let described = queries.ask(|driver| {
+                let version = driver.version().unwrap_or_default();
+                let define = |ordinal| {
+                    let id = define(ordinal, driver.describe(ordinal), &version, process);
+                    driver
+                        .capacity(ordinal, id)
+                        .map(|capacity| process.sender.send_ordered(capacity));
+                    id
+                };
+                (0..driver.device_count()).map(define).collect::<Vec<_>>()
+            });
+            for (ordinal, id) in (0..).zip(described.into_iter().flatten()) {
                 lock(&self.ids).entry(ordinal).or_insert(id);
             }
         });

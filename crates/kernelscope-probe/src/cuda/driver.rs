@@ -3,7 +3,8 @@
 
 use std::ffi::{CStr, c_int};
 
-use kernelscope_cupti::layout::CU_FUNC_ATTRIBUTE_NUM_REGS;
+use kernelscope_cupti::layout::*;
+use kernelscope_wire::Event;
 
 use super::cupti::functions;
 use crate::libraries::Library;
@@ -18,7 +19,8 @@ functions!(Functions {
     name = c"cuDeviceGetName" (&mut [u8; 256], c_int, c_int);
     uuid = c"cuDeviceGetUuid_v2" (&mut [u8; 16], c_int);
     memory = c"cuDeviceTotalMem_v2" (&mut u64, c_int);
-    is_capturing = c"cuStreamIsCapturing" (usize, &mut c_int);
+    device_attribute = c"cuDeviceGetAttribute" (&mut c_int, c_int, c_int);
+    set_context = c"cuCtxSetCurrent" (usize);
     attribute = c"cuFuncGetAttribute" (&mut c_int, c_int, usize);
     function_parameter = c"cuFuncGetParamInfo" (usize, usize, &mut usize, &mut usize);
     kernel_parameter = c"cuKernelGetParamInfo" (usize, usize, &mut usize, &mut usize);
@@ -61,18 +63,43 @@ impl Driver {
         })
     }
 
-    pub fn is_capturing(&self, stream: usize) -> bool {
-        answer(0, |state| Some(self.0.is_capturing?(stream, state))).is_some_and(|state| state != 0)
+    /// What the device of this ordinal can hold, as an event about the device `id`.
+    pub fn capacity(&self, ordinal: u32, id: u32) -> Option<Event<'static>> {
+        let device = answer(0, |device| Some(self.0.device?(device, ordinal as c_int)))?;
+        let get = |name| {
+            u32::try_from(answer(0, |value| Some(self.0.device_attribute?(value, name, device)))?)
+                .ok()
+        };
+        let generation = (
+            get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
+            get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
+        );
+        Some(Event::Capacity {
+            device: id,
+            multiprocessors: get(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
+            threads: get(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)?,
+            groups: get(CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR)?,
+            registers: get(CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR)?,
+            local_bytes: get(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR)?,
+            reserved_local_bytes: get(CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK)?,
+            // The driver does not tell these two. A test holds them against `cuda_occupancy.h`.
+            partitions: if generation == (6, 0) { 2 } else { 4 },
+            local_step_bytes: if generation < (8, 0) { 256 } else { 128 },
+        })
     }
 
     /// Empty before CUDA 12.4. A launch takes a `CUfunction` or a `CUkernel`.
-    pub fn parameter_sizes(&self, handle: usize) -> Vec<usize> {
+    pub fn parameter_sizes(&self, handle: usize, context: usize) -> Vec<usize> {
+        let set_context = |context| self.0.set_context.map(|set| set(context));
+        set_context(context);
         let is_function =
             answer(0, |value| Some(self.0.attribute?(value, CU_FUNC_ATTRIBUTE_NUM_REGS, handle)))
                 .is_some();
         let ask = if is_function { self.0.function_parameter } else { self.0.kernel_parameter };
-        (0..MAX_PARAMETERS)
+        let sizes = (0..MAX_PARAMETERS)
             .map_while(|index| answer(0, |size| Some(ask?(handle, index, &mut 0, size))))
-            .collect()
+            .collect();
+        set_context(0);
+        sizes
     }
 }

@@ -11,27 +11,29 @@ use super::arguments::Arguments;
 use super::calls::Call;
 use super::cupti::Lent;
 use super::issued::Work;
-use super::sites::Shape;
+use super::sites::{Shape, Site, Source};
 use crate::recorder::Recorder;
 
-/// Its size, its stream and its arguments.
-fn parameters(call: &Call) -> Option<(Shape, usize, Arguments)> {
+/// A launch whose call has not returned.
+#[derive(Clone, Copy)]
+pub struct Begun {
+    site: &'static Site,
+    arguments: Arguments,
+}
+
+fn parameters(call: &Call) -> Option<(Shape, Arguments)> {
     let (parameters, device) = (Lent(call.about.parameters), call.device);
-    macro_rules! shape_and_stream {
+    macro_rules! with_shape {
         ($of:expr, $arguments:expr) => {{
             let (grid, block) =
                 ([$of.grid_x, $of.grid_y, $of.grid_z], [$of.block_x, $of.block_y, $of.block_z]);
-            Some((
-                Shape { device, grid, block, shared_bytes: $of.shared_bytes },
-                $of.stream,
-                $arguments,
-            ))
+            Some((Shape { device, grid, block, shared_bytes: $of.shared_bytes }, $arguments))
         }};
     }
     if call.entry.api == Api::LaunchEx {
         let LaunchEx { configuration, function, arguments, extra } = parameters.read()?;
         let configuration: Configuration = Lent(configuration).read()?;
-        return shape_and_stream!(
+        return with_shape!(
             configuration,
             Arguments { function, pointers: Lent(arguments), extra: Lent(extra) }
         );
@@ -39,7 +41,7 @@ fn parameters(call: &Call) -> Option<(Shape, usize, Arguments)> {
     let launch: Launch = parameters.read()?;
     let extra =
         if call.entry.api == Api::Launch { parameters.read::<LaunchExtra>()?.extra } else { 0 };
-    shape_and_stream!(
+    with_shape!(
         launch,
         Arguments {
             function: launch.function,
@@ -50,43 +52,45 @@ fn parameters(call: &Call) -> Option<(Shape, usize, Arguments)> {
 }
 
 /// Before the driver has it, since its record may come before the call returns.
-pub fn begin(call: &Call, recorder: &mut Recorder) -> Option<(u32, Arguments)> {
-    // A captured launch only becomes a node of a graph.
-    let (shape, _, arguments) =
-        parameters(call).filter(|(_, stream, _)| !call.is_captured(*stream))?;
+pub fn begin(call: &Call, recorder: &mut Recorder) -> Option<Begun> {
+    let ((shape, arguments), name) = (parameters(call)?, Lent(call.about.symbol).text());
     let site =
-        recorder.cuda.sites.site(Lent(call.about.symbol), shape, call.session, recorder.process);
-    recorder.cuda.latest_kernel = Some(site.name);
+        recorder.cuda.sites.site(name, shape, Source::Launch, call.session, recorder.process);
     call.issue(Work::Launch { site: site.id });
-    Some((site.id, arguments))
+    Some(Begun { site, arguments })
 }
 
 pub fn end(
     call: &Call,
-    (site, arguments): (u32, Arguments),
+    Begun { site, arguments }: Begun,
     succeeded: bool,
     recorder: &mut Recorder,
 ) {
     let (Call { session, start: at, .. }, Recorder { cuda, stream, .. }) = (*call, recorder);
+    cuda.latest_kernel = Some(site.name);
     if !succeeded {
         cuda.driver_has_refused = true;
-        return stream.send(Event::Refused { site, at });
+        return stream.send(Event::Refused { site: site.id, at });
     }
     session.flusher.awaited.fetch_add(1, Relaxed);
-    stream.send(match cuda.arguments.keys(arguments, session) {
-        Some(keys) => Event::Launch { site, at, memory: Some(keys) },
-        None => Event::BlindLaunch {
-            site,
-            at,
-            process_bytes: session.allocations.bytes_on(call.device),
-        },
-    });
+    let Some((keys, values)) = cuda.arguments.read(arguments, call) else {
+        let process_bytes = session.allocations.bytes_on(call.device);
+        return stream.send(Event::BlindLaunch { site: site.id, at, process_bytes });
+    };
+    stream.send(Event::Launch { site: site.id, at, memory: Some(keys) });
+    if site.is_first_to_differ(values) {
+        stream.send(Event::ValuesDiffer { site: site.id });
+    }
 }
 
 /// One that was never begun: the runtime checks a launch's size without asking the driver.
 pub fn refused_unseen(about: &Callback, session: &Session, recorder: &mut Recorder) {
     recorder.cuda.driver_has_refused = true;
     let shape = Shape { device: session.device_of(about, recorder), ..Shape::default() };
-    let site = recorder.cuda.sites.site(Lent(about.symbol), shape, session, recorder.process).id;
+    let site = recorder
+        .cuda
+        .sites
+        .site(Lent(about.symbol).text(), shape, Source::Launch, session, recorder.process)
+        .id;
     recorder.stream.send(Event::Refused { site, at: recorder.process.clock.now() });
 }

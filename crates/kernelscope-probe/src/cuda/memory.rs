@@ -1,8 +1,8 @@
-//! What the calls that allocate, free and copy do to device memory.
+//! What the calls that allocate, pin and free do to memory.
 
 use kernelscope_cupti::Api;
 use kernelscope_cupti::layout::*;
-use kernelscope_wire::{Event, Origin, Touch};
+use kernelscope_wire::Origin;
 
 use super::allocations::Allocation;
 use super::calls::Call;
@@ -12,14 +12,6 @@ use crate::process::Process;
 
 pub fn allocated(call: &Call, process: &Process) -> Option<()> {
     let parameters = Lent(call.about.parameters);
-    let stream = match call.entry.api {
-        Api::AllocateOnStream => Some(parameters.read::<AllocateStream>()?.stream),
-        Api::AllocateFromPool => Some(parameters.read::<PoolStream>()?.stream),
-        _ => None,
-    };
-    if stream.is_some_and(|stream| call.is_captured(stream)) {
-        return None;
-    }
     let (address, bytes) = match call.entry.api {
         Api::Map => parameters.read().map(|Mapping { address, bytes }| (address, bytes))?,
         Api::AllocatePitched => {
@@ -32,7 +24,7 @@ pub fn allocated(call: &Call, process: &Process) -> Option<()> {
         }
     };
     // Pooled and mapped memory outlives its context, and taking it anew is no churn.
-    let (origin, context) = match stream.is_some() || call.entry.api == Api::Map {
+    let (origin, context) = match matches!(call.entry.api, Api::AllocateOnStream | Api::Map) {
         true => (Origin::Shared, 0),
         false => (Origin::Addressable, call.about.context),
     };
@@ -82,23 +74,21 @@ pub fn free(call: &Call, process: &Process) -> Option<()> {
     Some(())
 }
 
-pub fn touched(call: &Call) -> Option<Event<'static>> {
+pub fn pinned(call: &Call) -> Option<()> {
     let parameters = Lent(call.about.parameters);
-    let (how, (device, host, bytes)) = match call.entry.api {
-        Api::Upload { .. } => (
-            Touch::Upload,
-            parameters.read().map(|Upload { device, host, bytes }| (device, host, bytes))?,
-        ),
-        _ => (
-            Touch::Download,
-            parameters.read().map(|Download { device, host, bytes }| (device, host, bytes))?,
-        ),
+    let (address, bytes) = match call.entry.api {
+        Api::Pin => parameters.read().map(|Pin { address, bytes }| (address, bytes))?,
+        _ => {
+            let AllocatePinned { address_at, bytes } = parameters.read()?;
+            (Lent(address_at).word(0)? as u64, bytes)
+        }
     };
-    let has_stream =
-        matches!(call.entry.api, Api::Upload { blocks: false } | Api::Download { blocks: false });
-    if has_stream && call.is_captured(parameters.read::<CopyStream>()?.stream) {
-        return None;
-    }
-    let (key, offset) = call.session.allocations.live().find(device)?;
-    Some(Event::Touched { key, how, offset, bytes: Some(bytes), host })
+    let allocation = Allocation { bytes, device: call.device, context: call.about.context };
+    call.session.allocations.pin(address, allocation);
+    Some(())
+}
+
+pub fn unpinned(call: &Call) -> Option<()> {
+    call.session.allocations.unpin(Lent(call.about.parameters).read::<Unpin>()?.address);
+    Some(())
 }

@@ -7,17 +7,22 @@ mod allocations;
 mod arguments;
 mod buffers;
 mod calls;
+mod copies;
 mod cupti;
 mod devices;
 mod driver;
+mod dump;
+mod flusher;
 mod issued;
+mod launcher;
 mod launches;
 mod memory;
+mod queries;
 mod records;
 mod sites;
 mod start;
 
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::AtomicU64;
 use std::sync::{Mutex, OnceLock};
 
 use crate::process::Process;
@@ -27,25 +32,32 @@ pub const API: &str = "cuda";
 /// One process's use of CUPTI.
 pub struct Session {
     cupti: cupti::Cupti,
-    driver: driver::Driver,
+    queries: queries::Queries,
     entries: calls::Entries,
     devices: devices::Devices,
     allocations: allocations::Allocations,
     sites: sites::Sites,
     issued: issued::Issued,
     decoder: Mutex<records::Decoder>,
-    flusher: buffers::Flusher,
+    buffers: buffers::Buffers,
+    flusher: flusher::Flusher,
     /// Whether a framework hands out parts of its allocations, decided at the first launch.
     has_own_allocator: OnceLock<bool>,
     /// Rises whenever a function's handle may come to mean another.
     unloads: AtomicU64,
-    has_captured: AtomicBool,
 }
 
 impl Session {
     fn current() -> Option<(&'static Self, &'static Process)> {
         let process = Process::if_attached()?;
         Some((process.cuda.get()?, process))
+    }
+}
+
+/// Ends the use of CUPTI, because the program is about to start `profiler`.
+pub fn hand_over(profiler: &str) {
+    if let Some((session, process)) = Session::current() {
+        process.shield(|| session.ask_flusher(flusher::Request::HandOver(profiler.into())));
     }
 }
 

@@ -1,15 +1,17 @@
 //! Turning a buffer of activity records into events.
 
+use std::ffi::CString;
 use std::sync::atomic::Ordering::Relaxed;
 
 use kernelscope_cupti::Record;
-use kernelscope_cupti::layout::{Command, Kernel};
+use kernelscope_cupti::layout::{Command, Graph, Kernel};
 use kernelscope_wire::recent::Found;
 use kernelscope_wire::{Event, Issue, OBSERVED, Role, monotonic_ns};
 
 use super::cupti::Lent;
+use super::dump::Dump;
 use super::issued::{Origin, Work};
-use super::sites::{Cache, Shape};
+use super::sites::{Cache, Shape, Source};
 use super::{API, Session};
 use crate::process::Process;
 use crate::recorder::Recorder;
@@ -21,6 +23,7 @@ pub struct Decoder {
     /// By site: whether its resources have been sent.
     is_described: Vec<bool>,
     unknown_call: Option<u32>,
+    dump: Option<Dump>,
 }
 
 /// The reading of one buffer.
@@ -35,14 +38,19 @@ struct Pass<'a, T> {
 }
 
 impl Decoder {
+    pub fn new() -> Self {
+        Self { dump: Dump::if_asked_for(), ..Self::default() }
+    }
+
     pub fn decode(
         &mut self,
         records: &[u8],
         mut dropped: u64,
-        is_forced: bool,
         session: &Session,
         recorder: &mut Recorder,
     ) {
+        self.dump.take_if(|dump| dump.add(records, &session.cupti).is_err());
+        let is_forced = session.flusher.is_forcing.load(Relaxed);
         let (ticks_at, lead) = (
             recorder.process.calibration.ticks_of(),
             session.cupti.now_ns().wrapping_sub(monotonic_ns()),
@@ -83,6 +91,11 @@ impl<T: Fn(u64) -> u64> Pass<'_, T> {
         let Recorder { process, stream, .. } = &mut *self.recorder;
         match record {
             Record::Kernel(kernel) => self.kernel(&kernel),
+            Record::Graph(graph) => self.graph(&graph),
+            Record::QueueFull { start_ns, end_ns } if (1..=end_ns).contains(&start_ns) => {
+                let [start, end] = [start_ns, end_ns].map(&self.ticks_of);
+                stream.send(Event::Waited { start, end });
+            }
             Record::Transfer {
                 kind,
                 command: Command { bytes, start_ns, end_ns, device, stream: queue },
@@ -126,7 +139,30 @@ impl<T: Fn(u64) -> u64> Pass<'_, T> {
                 });
             }
             Record::Jit { .. } => stream.send(Event::Dropped { count: 1 }),
-            Record::Other => {}
+            Record::QueueFull { .. } | Record::Other => {}
+        }
+    }
+
+    /// A graph that is timed as a whole counts as one kernel.
+    fn graph(
+        &mut self,
+        &Graph { correlation, start_ns, end_ns, device, id, stream: queue }: &Graph,
+    ) {
+        let (Recorder { process, stream, .. }, session) = (&mut *self.recorder, self.session);
+        let name = CString::new(format!("(graph {id})")).unwrap_or_default();
+        let shape = Shape { device, ..Shape::default() };
+        let (site, found) = (
+            session.sites.find(&name, shape, Source::Record, session, process).id,
+            session.issued.find(correlation),
+        );
+        stream.send(launch_of_graph(site, &found, process));
+        if end_ns != 0 || !self.is_forced {
+            stream.send(Event::Completed {
+                site,
+                issue: self.decoder.issue(&found, queue, process),
+                start_ns,
+                end_ns,
+            });
         }
     }
 
@@ -144,19 +180,17 @@ impl<T: Fn(u64) -> u64> Pass<'_, T> {
                 );
                 let shape =
                     Shape { device, grid, block, shared_bytes: kernel.dynamic_shared_bytes };
-                self.decoder.sites.site(Lent(kernel.name), shape, session, process).id
+                self.decoder
+                    .sites
+                    .site(Lent(kernel.name).text(), shape, Source::Record, session, process)
+                    .id
             }
         };
         // A graph's kernels have no call of their own, so they are counted here.
         let uncounted = match found {
             Found::Kept(Origin { work: Work::Launch { .. }, .. }) => None,
             Found::Overwritten if kernel.graph == 0 => None,
-            Found::Kept(Origin { work: Work::Other { process_bytes }, at, .. }) => {
-                Some(Event::BlindLaunch { site, at, process_bytes })
-            }
-            Found::Overwritten | Found::Never => {
-                Some(Event::Launch { site, at: process.clock.now(), memory: None })
-            }
+            _ => Some(launch_of_graph(site, &found, process)),
         };
         let stream = &mut self.recorder.stream;
         match uncounted {
@@ -184,5 +218,15 @@ impl<T: Fn(u64) -> u64> Pass<'_, T> {
                 end_ns,
             });
         }
+    }
+}
+
+#[inline(always)]
+fn launch_of_graph(site: u32, found: &Found<Origin>, process: &Process) -> Event<'static> {
+    match *found {
+        Found::Kept(Origin { work: Work::Other { process_bytes }, at, .. }) => {
+            Event::BlindLaunch { site, at, process_bytes }
+        }
+        _ => Event::Launch { site, at: process.clock.now(), memory: None },
     }
 }

@@ -2,12 +2,13 @@
 
 use std::ffi::CStr;
 use std::sync::Mutex;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::HashMap;
 use kernelscope_wire::Event;
 
-use super::Session;
-use super::cupti::Lent;
+use super::{Session, launcher};
 use crate::limits::{MAX_KERNELS, MAX_SITES_PER_KERNEL, fit_name};
 use crate::lock;
 use crate::process::Process;
@@ -23,41 +24,89 @@ pub struct Shape {
     pub shared_bytes: u32,
 }
 
-#[derive(Clone, Copy)]
 pub struct Site {
     pub id: u32,
     pub name: &'static CStr,
+    /// The hash of the values that its first launch was given, or one of the two marks below.
+    values: AtomicU64,
+}
+
+const NO_VALUES_YET: u64 = 0;
+const VALUES_DIFFER: u64 = 1;
+
+impl Site {
+    /// True for the first launch whose values differ from those of an earlier one.
+    #[inline]
+    pub fn is_first_to_differ(&self, hash: u64) -> bool {
+        let hash = hash | 2;
+        let change = |known| match known {
+            NO_VALUES_YET => Some(hash),
+            _ => (known != hash && known != VALUES_DIFFER).then_some(VALUES_DIFFER),
+        };
+        self.values.fetch_update(Relaxed, Relaxed, change).is_ok_and(|known| known != NO_VALUES_YET)
+    }
+}
+
+/// Where a kernel's name was read.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Source {
+    /// The code that launches it is on this thread's stack.
+    Launch,
+    Record,
 }
 
 #[derive(Default)]
-pub struct Sites(Mutex<HashMap<&'static CStr, HashMap<Shape, u32>>>);
+pub struct Sites(Mutex<HashMap<&'static CStr, Kernel>>);
+
+struct Kernel {
+    library: Option<&'static str>,
+    sites: HashMap<Shape, &'static Site>,
+}
 
 /// By the address of the name, which may since have come to hold another.
 #[derive(Default)]
-pub struct Cache(HashMap<(usize, Shape), Site>);
+pub struct Cache(HashMap<(usize, Shape), &'static Site>);
 
 impl Cache {
     #[inline(always)]
-    pub fn site(&mut self, name: Lent, shape: Shape, session: &Session, process: &Process) -> Site {
-        match self.0.get(&(name.0, shape)) {
-            Some(site) if site.name == name.text() => *site,
-            _ => self.learn(name, shape, session, process),
+    pub fn site(
+        &mut self,
+        name: &CStr,
+        shape: Shape,
+        source: Source,
+        session: &Session,
+        process: &Process,
+    ) -> &'static Site {
+        let key = (name.as_ptr() as usize, shape);
+        match self.0.get(&key) {
+            Some(site) if site.name == name => site,
+            _ => self.keep(key, session.sites.find(name, shape, source, session, process)),
         }
     }
 
     #[cold]
-    fn learn(&mut self, name: Lent, shape: Shape, session: &Session, process: &Process) -> Site {
+    fn keep(&mut self, key: (usize, Shape), site: &'static Site) -> &'static Site {
         if self.0.len() >= MAX_CACHED {
             self.0.clear();
         }
-        let site = session.sites.find(name.text(), shape, session, process);
-        self.0.insert((name.0, shape), site);
+        self.0.insert(key, site);
         site
     }
 }
 
 impl Sites {
-    fn find(&self, name: &CStr, shape: Shape, session: &Session, process: &Process) -> Site {
+    #[cold]
+    pub fn find(
+        &self,
+        name: &CStr,
+        shape: Shape,
+        source: Source,
+        session: &Session,
+        process: &Process,
+    ) -> &'static Site {
+        // Not under the lock, because reading the stack takes the dynamic linker's.
+        let is_new = source == Source::Launch && !lock(&self.0).contains_key(name);
+        let library = is_new.then(launcher::library).flatten();
         let mut kernels = lock(&self.0);
         let name = match kernels.get_key_value(name) {
             Some((kept, _)) => *kept,
@@ -65,12 +114,16 @@ impl Sites {
             None if kernels.len() >= MAX_KERNELS => c"(more names)",
             None => Box::leak(name.into()),
         };
-        let shapes = kernels.entry(name).or_default();
-        let has_room = shapes.len() < MAX_SITES_PER_KERNEL || shapes.contains_key(&shape);
+        let Kernel { library, sites } =
+            kernels.entry(name).or_insert(Kernel { library, sites: HashMap::default() });
+        let has_room = sites.len() < MAX_SITES_PER_KERNEL || sites.contains_key(&shape);
         let shape =
             if has_room { shape } else { Shape { device: shape.device, ..Shape::default() } };
-        let id = *shapes.entry(shape).or_insert_with(|| define(name, shape, session, process));
-        Site { id, name }
+        sites.entry(shape).or_insert_with(|| {
+            let id = define(name, shape, session, process);
+            library.map(|name| process.sender.send_ordered(Event::Library { site: id, name }));
+            Box::leak(Box::new(Site { id, name, values: NO_VALUES_YET.into() }))
+        })
     }
 }
 

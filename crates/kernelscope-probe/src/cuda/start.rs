@@ -4,10 +4,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Once;
 
 use kernelscope_cupti::layout::*;
-use kernelscope_cupti::{HOW_TO_GET_CUPTI, Record, candidates};
+use kernelscope_cupti::{DETAIL_VARIABLE, HOW_TO_GET_CUPTI, Record, candidates};
 
 use super::cupti::{Cupti, Refusal};
-use super::driver::Driver;
+use super::flusher::{self, Flusher};
+use super::queries::Queries;
+use super::records::Decoder;
 use super::{Session, buffers, calls};
 use crate::libraries::mappings;
 use crate::process::Process;
@@ -20,7 +22,10 @@ extern "C" fn InitializeInjection() -> i32 {
     if let Some(process) = Process::current()
         && let Some(Some(Err(reason))) = process.shield(|| {
             let mut outcome = None;
-            STARTED.call_once(|| outcome = Some(start(process)));
+            STARTED.call_once(|| {
+                crate::python::enter();
+                outcome = Some(start(process));
+            });
             outcome
         })
     {
@@ -30,6 +35,10 @@ extern "C" fn InitializeInjection() -> i32 {
 }
 
 fn start(process: &'static Process) -> Result<(), String> {
+    let detail = std::env::var(DETAIL_VARIABLE).unwrap_or_default();
+    if detail == "off" {
+        return Err("That is what `--cuda off` asks for.".into());
+    }
     let maps = mappings();
     let mut loaded: Vec<PathBuf> =
         maps.lines().filter_map(|line| Some(line[line.find('/')?..].into())).collect();
@@ -38,7 +47,7 @@ fn start(process: &'static Process) -> Result<(), String> {
     let mut failure = format!("No CUPTI was found. {HOW_TO_GET_CUPTI}");
     for path in candidates(&loaded, |name| std::env::var_os(name)) {
         match Cupti::subscribe(&path, calls::on_call) {
-            Ok(cupti) => return begin(cupti, process).map_err(|refusal| explain(&path, refusal)),
+            Ok(cupti) => return begin(cupti, &path, detail == "graphs", process),
             Err(Refusal::Status(CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED)) => {
                 return Err("CUPTI serves one profiler or debugger at a time, and another had it \
                             first. That one misses nothing. Turn it off to see CUDA here."
@@ -64,33 +73,48 @@ fn explain(path: &Path, refusal: Refusal) -> String {
     }
 }
 
-fn begin(cupti: Cupti, process: &'static Process) -> Result<(), Refusal> {
+fn begin(
+    cupti: Cupti,
+    path: &Path,
+    times_whole_graphs: bool,
+    process: &'static Process,
+) -> Result<(), String> {
+    let no_thread = |error| format!("kernelscope cannot start a thread: {error}.");
+    let queries =
+        Queries::start(process).inspect_err(|_| cupti.unsubscribe()).map_err(no_thread)?;
+    let (flusher, requests) = Flusher::new();
     let session = process.cuda.get_or_init(|| Session {
         entries: calls::Entries::of(&cupti),
         cupti,
-        driver: Driver::loaded(),
+        queries,
         devices: Default::default(),
         allocations: Default::default(),
         sites: Default::default(),
         issued: Default::default(),
-        decoder: Default::default(),
-        flusher: Default::default(),
+        decoder: Decoder::new().into(),
+        buffers: Default::default(),
+        flusher,
         has_own_allocator: Default::default(),
         unloads: Default::default(),
-        has_captured: Default::default(),
     });
     let cupti = &session.cupti;
     let [essential, others @ ..] = Record::KINDS;
     let records = cupti.set_buffers(buffers::on_request, buffers::on_complete);
-    records.and_then(|()| cupti.enable_records(essential)).inspect_err(|_| cupti.unsubscribe())?;
-    for kind in others.into_iter().filter(|kind| cupti.enable_records(*kind).is_err()) {
+    (records.and_then(|()| cupti.enable_records(essential)))
+        .inspect_err(|_| cupti.unsubscribe())
+        .map_err(|refusal| explain(path, refusal))?;
+    let others =
+        others.into_iter().chain(times_whole_graphs.then_some(CUPTI_ACTIVITY_KIND_GRAPH_TRACE));
+    for kind in others.filter(|kind| cupti.enable_records(*kind).is_err()) {
         process.notice(&format!("CUPTI gives no records of kind {kind}, so copies, fills, pools or compiles are missing."));
     }
     session.entries.ids().for_each(|(domain, id)| cupti.enable_callback(domain, id));
     cupti.enable_callback(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING);
+    cupti.enable_callback(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED);
     cupti.enable_callback(CUPTI_CB_DOMAIN_STATE, CUPTI_CBID_STATE_FATAL_ERROR);
     // Asking for names that do not exist has left an error, which is not the program's.
     cupti.last_error();
-    buffers::keep_flushing(session, process);
-    Ok(())
+    flusher::start(session, process, requests)
+        .inspect_err(|_| cupti.unsubscribe())
+        .map_err(no_thread)
 }

@@ -107,26 +107,33 @@ impl Budgets {
     }
 }
 
-/// The rows that a budget's `name` or `pattern` chooses. None is an error.
-pub fn chosen<'a, T>(
+/// The rows that a budget's `name` or `pattern` chooses, by any of their names. None is an error.
+pub fn chosen<'a, T, const N: usize>(
     table: &str,
     name: &Option<String>,
     pattern: &Option<String>,
     rows: &'a [T],
-    name_of: impl Fn(&T) -> &str,
+    names_of: impl Fn(&T) -> [&str; N],
 ) -> Result<Vec<&'a T>> {
     let (asked, found): (_, Vec<_>) = match (name, pattern) {
-        (Some(name), None) => (name, rows.iter().filter(|row| name_of(row) == name).collect()),
+        (Some(name), None) => {
+            (name, rows.iter().filter(|row| names_of(row).contains(&name.as_str())).collect())
+        }
         (None, Some(pattern)) => {
             let matcher = WildMatch::new(pattern);
-            (pattern, rows.iter().filter(|row| matcher.matches(name_of(row))).collect())
+            (
+                pattern,
+                rows.iter()
+                    .filter(|row| names_of(row).iter().any(|name| matcher.matches(name)))
+                    .collect(),
+            )
         }
         _ => bail!("each [[{table}]] needs either a name or a pattern, such as pattern = \"*\""),
     };
     if found.is_empty() {
         let known = match rows {
             [] => "none".into(),
-            _ => choices(rows.iter().map(|row| format!("{:?}", name_of(row)))),
+            _ => choices(rows.iter().map(|row| format!("{:?}", names_of(row)[0]))),
         };
         let hint = if table == "cache" && rows.is_empty() {
             "; record with `run --cache`"

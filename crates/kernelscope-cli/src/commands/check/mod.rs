@@ -61,6 +61,7 @@ const LISTED_ROWS: usize = 30;
 #[derive(Serialize)]
 struct Row {
     name: String,
+    display_name: String,
     /// As the budget file has it.
     key: &'static str,
     limit: f64,
@@ -100,7 +101,9 @@ fn variation(kernel: &ExecutionStatistics) -> Option<f64> {
 
 fn hold(budgets: &Budgets, report: &Report) -> Result<Vec<Row>> {
     let mut rows = Vec::new();
-    let mut add = |name: String, limits: &[Limit]| {
+    let mut add = |name: &str, place: &str, limits: &[Limit]| {
+        let [name, display_name] =
+            [name, report.display_name(name)].map(|name| format!("{name}{place}"));
         ensure!(
             limits.iter().any(|limit| limit.1.is_some()),
             "the budget for {name:?} sets no limit; add one, such as p99_ms = 2.5"
@@ -113,6 +116,7 @@ fn hold(budgets: &Budgets, report: &Report) -> Result<Vec<Row>> {
             };
             rows.extend(limit.map(|limit| Row {
                 name: name.clone(),
+                display_name: display_name.clone(),
                 key,
                 limit,
                 measured,
@@ -124,7 +128,7 @@ fn hold(budgets: &Budgets, report: &Report) -> Result<Vec<Row>> {
     let memories = report.memory_by_kernel();
     for budget in &budgets.kernel {
         for row in chosen("kernel", &budget.name, &budget.pattern, &report.kernels, |row| {
-            &row.kernel_name
+            [&row.display_name, &row.kernel_name]
         })? {
             let peak = memories
                 .get(&(row.kernel_name.as_str(), row.device_index))
@@ -141,11 +145,12 @@ fn hold(budgets: &Budgets, report: &Report) -> Result<Vec<Row>> {
                 memory(budget.peak_memory, peak),
                 rate("success_rate", budget.success_rate, row.success_rate),
             ];
-            add(format!("{}{device}", row.kernel_name), &limits)?;
+            add(&row.kernel_name, &device, &limits)?;
         }
     }
     for budget in &budgets.scope {
-        for row in chosen("scope", &budget.name, &budget.pattern, &report.scopes, |row| &row.name)?
+        for row in
+            chosen("scope", &budget.name, &budget.pattern, &report.scopes, |row| [&row.name])?
         {
             let variation = row
                 .std_dev_ms
@@ -157,21 +162,23 @@ fn hold(budgets: &Budgets, report: &Report) -> Result<Vec<Row>> {
                 amount("variation_percent", budget.variation_percent, variation),
                 memory(budget.peak_memory, row.peak_live_bytes),
             ];
-            add(row.name.clone(), &limits)?;
+            add(&row.name, "", &limits)?;
         }
     }
     for budget in &budgets.cache {
-        for row in chosen("cache", &budget.name, &budget.pattern, &report.caches, |row| &row.name)?
+        for row in
+            chosen("cache", &budget.name, &budget.pattern, &report.caches, |row| [&row.name])?
         {
             add(
-                format!("{} ({})", row.name, row.kernel_type),
+                &row.name,
+                &format!(" ({})", row.kernel_type),
                 &[rate("hit_rate", Some(budget.hit_rate), row.hit_rate)],
             )?;
         }
     }
     if let Some(budget) = &budgets.run {
         let peak = report.device_memory.peak_live_bytes.filter(|peak| *peak > 0);
-        add("(all device memory)".into(), &[memory(Some(budget.peak_memory), peak)])?;
+        add("(all device memory)", "", &[memory(Some(budget.peak_memory), peak)])?;
     }
     ensure!(!rows.is_empty(), "it has no budget; `kernelscope check --help` shows some");
     rows.sort_by_key(|row| row.is_kept);
@@ -209,7 +216,7 @@ impl Checked {
         };
         let (mut page, broken) =
             (Page::new(LISTED_ROWS), self.rows.iter().filter(|row| !row.is_kept).count());
-        Table::new("Budgets", &self.rows, broken + LISTED_ROWS, |row| row.name.clone())
+        Table::new("Budgets", &self.rows, broken + LISTED_ROWS, |row| row.display_name.clone())
             .column("verdict", |row| verdict(row).into())
             .column("of", |row| row.key.into())
             .column("measured", |row| show(row, row.measured))

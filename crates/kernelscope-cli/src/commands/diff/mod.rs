@@ -7,6 +7,7 @@ mod side;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use kernelscope_core::DisplayNames;
 use kernelscope_core::text::units::{UNKNOWN, bytes, count, counted, duration, percent};
 use kernelscope_core::text::{Page, Table, Tone, elide};
 use serde::Serialize;
@@ -117,15 +118,17 @@ impl Comparison {
         let [base_runs, new_runs] =
             [self.base_runs, self.new_runs].map(|runs| counted(runs as u64, "run"));
         page.paragraph(Tone::Heading, "", &format!("Base: {base_runs}. New: {new_runs}."));
+        let kernels = self.rows.iter().filter(|row| row.kind == Kind::Kernel);
+        let names = DisplayNames::of(kernels.map(|row| row.name.as_str()));
         for rows in self.rows.chunk_by(|a, b| a.kind == b.kind) {
-            table(&mut page, rows);
+            table(&mut page, rows, &names);
         }
         page.gap();
         self.warnings.iter().for_each(|warning| page.paragraph(Tone::Warning, "! ", warning));
 
         let with = |verdict| self.rows.iter().filter(move |row| row.verdict == verdict);
         let worse: Vec<_> =
-            with(Verdict::Regression).take(5).map(|row| elide(&row.name, 60)).collect();
+            with(Verdict::Regression).take(5).map(|row| elide(names.get(&row.name), 60)).collect();
         let conclusion = match (self.verdict, with(Verdict::Inconclusive).count() as u64) {
             (Verdict::Regression, _) => format!("{}: {}.", counted(with(Verdict::Regression).count() as u64, "regression"), worse.join(", ")),
             (Verdict::Inconclusive, _) => "The comparison is inconclusive for most of the time. Record five runs a side, at the same sizes.".into(),
@@ -137,7 +140,7 @@ impl Comparison {
     }
 }
 
-fn table(page: &mut Page, rows: &[Row]) {
+fn table(page: &mut Page, rows: &[Row], names: &DisplayNames) {
     let (title, show): (_, fn(Option<f64>) -> String) = match rows[0].kind {
         Kind::Kernel => ("Kernels, median", duration),
         Kind::Failures => ("Failed launches", |share| percent(share.map(|share| 100.0 * share))),
@@ -147,7 +150,7 @@ fn table(page: &mut Page, rows: &[Row]) {
     };
     let calls = |calls: Option<u64>| calls.map_or(UNKNOWN.into(), count);
     let regressions = rows.iter().filter(|row| row.verdict == Verdict::Regression).count();
-    Table::new(title, rows, regressions + LISTED_ROWS, |row| row.name.clone())
+    Table::new(title, rows, regressions + LISTED_ROWS, |row| names.get(&row.name).into())
         .column("verdict", |row| row.verdict.words().into())
         .column("change", |row| {
             row.change_percent.map_or(UNKNOWN.into(), |change| format!("{change:+.1}%"))

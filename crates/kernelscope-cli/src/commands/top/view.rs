@@ -133,7 +133,7 @@ impl View {
                 percent(timing.coefficient_of_variation_percent),
                 count(kernel.failed_executions),
             ];
-            row(elide(&format!("  {device}{}", printable(&kernel.kernel_name)), name_width), cells)
+            row(elide(&format!("  {device}{}", printable(&kernel.display_name)), name_width), cells)
         });
         let headings = headings.map(|heading| {
             if heading == ordered_by { format!("▾{heading}") } else { heading.into() }

@@ -150,7 +150,7 @@ pub fn render(report: &Report) -> Result<String> {
             "scopes": page(&[Scopes]), "calls": Page::of(report, &[Calls], 12),
         }),
         headings,
-        names: report.kernels.iter().map(|row| printable(&row.kernel_name)).collect(),
+        names: report.kernels.iter().map(|row| printable(&row.display_name)).collect(),
         rows,
         memory: json!({ "stepMs": memory.step_ms, "steps": memory.over_time }),
         flames: flames(&report.call_tree),

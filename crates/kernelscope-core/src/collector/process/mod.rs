@@ -6,7 +6,7 @@ mod window;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kernelscope_wire::{Event, Issue, OVER_LIMIT_NAME, Transfer};
+use kernelscope_wire::{Event, Issue, OVER_LIMIT_NAME, Role, Transfer};
 
 use super::builds::Builds;
 use super::calls::Calls;
@@ -17,7 +17,9 @@ use super::site::Site;
 use super::tracer::Places;
 use super::{Shared, define, defined, entry_if_room};
 use crate::Merge;
-use crate::profile::{AllocatorTotals, Device, Operation, OperationTotals, Profile, VariantKey};
+use crate::profile::{
+    AllocatorTotals, Capacity, Device, Operation, OperationTotals, Profile, VariantKey,
+};
 
 const MAX_NOTICES: usize = 32;
 
@@ -185,6 +187,34 @@ impl ProcessTotals {
                     private_memory_bytes,
                 );
             }
+            Event::Capacity {
+                device,
+                multiprocessors,
+                threads,
+                groups,
+                registers,
+                partitions,
+                local_bytes,
+                reserved_local_bytes,
+                local_step_bytes,
+            } => {
+                let capacity = Capacity {
+                    multiprocessors,
+                    threads,
+                    groups,
+                    registers,
+                    partitions,
+                    local_bytes,
+                    reserved_local_bytes,
+                    local_step_bytes,
+                };
+                shared.devices.set_capacity(defined(&mut self.devices, device)?.0, capacity);
+            }
+            Event::Library { site, name } => {
+                defined(&mut self.sites, site)?.library = Some(name.into())
+            }
+            Event::ValuesDiffer { site } => defined(&mut self.sites, site)?.values_differ = true,
+            Event::Waited { start, end } => shared.add_host_time(Role::Wait, start, end),
             Event::Allocator { name, requested_bytes, in_use_bytes, held_bytes, failures } => {
                 let peaks = entry_if_room(&mut self.allocators, name.into())?;
                 *peaks = AllocatorTotals {
@@ -251,9 +281,7 @@ impl ProcessTotals {
                     end_ns.saturating_sub(start_ns),
                 )?;
                 // A build with a callback goes on after its call has returned.
-                shared
-                    .host
-                    .add_building(start_ns, shared.scale.instant_ns(end.min(shared.window.end)));
+                shared.add_host_time(Role::Build, start, end);
             }
             Event::ProgramReleased { program } => self.builds.release(program),
             Event::Counted { .. }

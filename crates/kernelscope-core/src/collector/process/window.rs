@@ -62,6 +62,10 @@ impl ProcessTotals {
             | Event::Device { .. }
             | Event::Site { .. }
             | Event::Resources { .. }
+            | Event::Capacity { .. }
+            | Event::Library { .. }
+            | Event::ValuesDiffer { .. }
+            | Event::Waited { .. }
             | Event::Sample { .. }
             | Event::Call { .. } => (true, None),
             Event::Dropped { .. } => (is_open || self.has_commands_in_flight(), None),

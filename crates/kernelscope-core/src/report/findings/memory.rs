@@ -159,7 +159,7 @@ fn over_allocation(evidence: &Evidence) -> impl Iterator<Item = Finding> {
         let message = format!(
             "{} was given read-only or write-only buffers of {}, of which only {} was ever filled or \
              read: allocate what is used.",
-            short(kernel),
+            short(evidence.report.display_name(kernel)),
             bytes(allocated),
             bytes(used),
         );

@@ -1,5 +1,6 @@
 //! What is most worth fixing. docs/findings.md gives each kind's threshold.
 
+mod gpu;
 mod memory;
 mod time;
 
@@ -25,7 +26,7 @@ pub const LEAST_UNMAPPED_BYTES: u64 = 32 << 20;
 #[derive(Clone, Debug, Serialize)]
 pub struct Finding {
     pub kind: FindingKind,
-    /// A kernel's name, a program's hash or a buffer.
+    /// A kernel's or a device's name, a program's hash or a buffer.
     pub subject: String,
     /// The evidence, and then the remedy.
     pub message: String,
@@ -50,14 +51,23 @@ pub enum FindingKind {
     UnstableTiming,
     FailedLaunches,
     ScalarKernel,
+    HostBound,
+    LowOccupancy,
+    RegisterSpills,
 }
 
 impl FindingKind {
     pub(super) fn is_about_memory(self) -> bool {
         use FindingKind::*;
-        !matches!(
+        matches!(
             self,
-            RepeatedBuild | LaunchBound | UnstableTiming | FailedLaunches | ScalarKernel
+            BufferChurn
+                | OverAllocation
+                | UnusedBuffer
+                | MemoryGrowth
+                | MemoryPressure
+                | RoundTrip
+                | TransferBound
         )
     }
 }
@@ -92,6 +102,7 @@ impl Finding {
 #[derive(Clone, Copy)]
 struct Kernel<'a> {
     name: &'a str,
+    display_name: &'a str,
     view: &'a DeviceView<'a>,
     totals: &'a KernelTotals,
 }
@@ -99,7 +110,7 @@ struct Kernel<'a> {
 impl Kernel<'_> {
     /// Its name begins the message.
     fn finding(&self, kind: FindingKind, rest: String) -> Finding {
-        let message = format!("{} {rest}", short(self.name));
+        let message = format!("{} {rest}", short(self.display_name));
         Finding { device_index: Some(self.view.index), ..Finding::new(kind, self.name, message) }
     }
 }
@@ -110,6 +121,7 @@ fn short(name: &str) -> String {
 
 struct Evidence<'a> {
     report: &'a Report,
+    devices: &'a [DeviceView<'a>],
     kernels: Vec<Kernel<'a>>,
 }
 
@@ -134,11 +146,17 @@ impl Evidence<'_> {
 /// Time before memory, the largest saving first, and last those whose saving is unknown.
 pub(super) fn all(report: &Report, devices: &[DeviceView]) -> Vec<Finding> {
     let kernels = devices.iter().flat_map(|view| {
-        view.totals.kernels.iter().map(move |(name, totals)| Kernel { name, view, totals })
+        view.totals.kernels.iter().map(move |(name, totals)| Kernel {
+            name,
+            display_name: report.display_name(name),
+            view,
+            totals,
+        })
     });
-    let evidence = Evidence { report, kernels: kernels.collect() };
+    let evidence = Evidence { report, devices, kernels: kernels.collect() };
     let mut findings = time::findings(&evidence);
     findings.extend(memory::findings(&evidence));
+    findings.extend(gpu::findings(&evidence));
     sort_descending(&mut findings, |finding| {
         finding.estimated_saving_bytes.map(|bytes| bytes as f64)
     });

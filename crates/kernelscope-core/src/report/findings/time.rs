@@ -4,7 +4,7 @@ use super::FindingKind::*;
 use super::{Evidence, Finding, Kernel, short};
 use crate::profile::{CPU_DEVICE, VariantKey, VariantTotals};
 use crate::report::vectorization::Vectorization;
-use crate::report::{ProgramStatistics, fractional_ms, ms};
+use crate::report::{DeviceView, ProgramStatistics, fractional_ms, ms};
 use crate::text::units::{count, counted, duration, percent};
 
 const MANY_LAUNCHES: u64 = 1000;
@@ -16,7 +16,12 @@ const FEWEST_TO_JUDGE_VARIATION: u64 = 30;
 pub(super) fn findings(evidence: &Evidence) -> Vec<Finding> {
     let builds =
         evidence.report.programs.iter().filter_map(|program| repeated_build(evidence, program));
-    let launch_ms = cost_of_a_launch(evidence.report);
+    let launching_ms = launching_while_idle_ms(evidence.report);
+    let host_bound = launching_ms.and_then(|ms| host_bound(evidence, ms));
+    let commands = evidence.report.operations.iter().filter(|row| row.operation.is_device_time());
+    let commands: f64 = commands.map(|row| row.count as f64).sum();
+    // Both are about the same gaps, and their remedies overlap.
+    let launch_ms = launching_ms.filter(|_| host_bound.is_none()).map(|ms| ms / commands);
     let kernels = evidence.kernels.iter().flat_map(|kernel| {
         [
             failed_launches(kernel),
@@ -25,14 +30,14 @@ pub(super) fn findings(evidence: &Evidence) -> Vec<Finding> {
             scalar_kernel(evidence, kernel),
         ]
     });
-    builds.chain(kernels.flatten()).collect()
+    builds.chain(host_bound).chain(kernels.flatten()).collect()
 }
 
 fn repeated_build(evidence: &Evidence, program: &ProgramStatistics) -> Option<Finding> {
     // Each device may need a build of its own.
     let is_repeated = program.repeat_count >= evidence.report.run.devices.len().max(1) as u64;
     (is_repeated && evidence.is_much_time(program.repeat_time_ms)).then(|| {
-        let name = program.kernels.first().map_or_else(|| format!("Program {}", &program.program[..8]), |k| short(k));
+        let name = program.kernels.first().map_or_else(|| format!("Program {}", &program.program[..8]), |k| short(evidence.report.display_name(k)));
         let message = format!(
             "{name} was compiled {} times from the same source, and the repeats took {} of {}: build \
              it once, or run with --cache.",
@@ -57,8 +62,8 @@ fn failed_launches(kernel: &Kernel) -> Option<Finding> {
     })
 }
 
-/// The host's time in launching and waiting during which no device was busy, for each command.
-fn cost_of_a_launch(report: &crate::Report) -> Option<f64> {
+/// The host's time in launching and waiting during which no device was busy.
+fn launching_while_idle_ms(report: &crate::Report) -> Option<f64> {
     let launching = report
         .scopes
         .iter()
@@ -66,9 +71,42 @@ fn cost_of_a_launch(report: &crate::Report) -> Option<f64> {
     let launching_ms: f64 = launching.filter_map(|row| row.total_ms).sum();
     let busy_ms: f64 = report.run.devices.iter().map(|device| device.busy_ms).sum::<Option<_>>()?;
     let compiling_ms: f64 = report.kernels.iter().filter_map(|row| row.first_queue_wait_ms).sum();
-    let commands = report.operations.iter().filter(|row| row.operation.is_device_time());
-    let commands: f64 = commands.map(|row| row.count as f64).sum();
-    Some((launching_ms + report.run.host.waiting_ms? - busy_ms - compiling_ms) / commands)
+    Some(launching_ms + report.run.host.waiting_ms? - busy_ms - compiling_ms)
+}
+
+/// What spares a device the host's work between launches.
+fn fewer_launches(view: &DeviceView) -> &'static str {
+    let is_pytorchs = |name: &String| name.starts_with("void at::");
+    match view.device.platform.as_str() {
+        "CUDA" if view.totals.kernels.keys().any(is_pytorchs) => {
+            "use torch.compile(mode=\"reduce-overhead\") or a CUDA graph, or larger batches"
+        }
+        "CUDA" => "replay the launches as a CUDA graph, or give each launch more work",
+        _ => "give each launch more work, and wait less often",
+    }
+}
+
+/// Of the device with the most such idle time.
+fn host_bound(evidence: &Evidence, launching_ms: f64) -> Option<Finding> {
+    let view = evidence.devices.iter().max_by_key(|view| view.totals.short_gaps.total_ns)?;
+    let gaps = view.totals.short_gaps;
+    let (gaps_ms, launching_ms) = (ms(gaps.total_ns), launching_ms.max(0.0));
+    let own_ms = (gaps_ms - launching_ms).min(evidence.report.run.host.own_work_ms?);
+    let is_bound =
+        gaps.count >= MANY_LAUNCHES && own_ms > launching_ms && evidence.is_much_time(own_ms);
+    is_bound.then(|| {
+        let message = format!(
+            "{} stood idle {} times for about {} ({} in all) while the host prepared its next \
+             command, and was busy for {}: {}.",
+            short(&view.device.name),
+            count(gaps.count),
+            duration(gaps_ms / gaps.count as f64),
+            duration(gaps_ms),
+            duration(view.totals.busy_ns.0.map(ms)),
+            fewer_launches(view),
+        );
+        Finding::new(HostBound, &view.device.name, message).saving_ms(gaps_ms)
+    })
 }
 
 fn launch_bound(evidence: &Evidence, kernel: &Kernel, launch_ms: f64) -> Option<Finding> {
@@ -81,12 +119,12 @@ fn launch_bound(evidence: &Evidence, kernel: &Kernel, launch_ms: f64) -> Option<
         && (fractional_ms(mean_ns)..LONGEST_LAUNCH_MS).contains(&launch_ms);
     (is_bound && evidence.is_much_time(lost_ms)).then(|| {
         let rest = format!(
-            "ran for {} at a time, and each of its {} launches cost about {} more ({} in all): give \
-             each launch more work, and wait less often.",
+            "ran for {} at a time, and each of its {} launches cost about {} more ({} in all): {}.",
             duration(fractional_ms(mean_ns)),
             count(launches),
             duration(launch_ms),
             duration(lost_ms),
+            fewer_launches(kernel.view),
         );
         kernel.finding(LaunchBound, rest).saving_ms(lost_ms)
     })
@@ -107,7 +145,12 @@ fn unstable_timing(evidence: &Evidence, kernel: &Kernel) -> Option<Finding> {
         is_unstable
             .then(|| [(mean - median) * steady.count() as f64, median, p95].map(fractional_ms))
     };
-    let variants = kernel.totals.variants.0.iter().filter(|(key, _)| is_one_size(key));
+    let variants = kernel
+        .totals
+        .variants
+        .0
+        .iter()
+        .filter(|(key, variant)| is_one_size(key) && !variant.work_may_differ);
     let [excess_ms, median_ms, p95_ms] =
         variants.filter_map(|(_, variant)| excess(variant)).max_by(|a, b| a[0].total_cmp(&b[0]))?;
     evidence.is_much_time(excess_ms).then(|| {

@@ -32,7 +32,7 @@ unsafe fn hooks_for(table: &[usize], patched: bool) -> Option<Vec<(usize, usize)
         return None;
     }
     // The probe calls through them at exit, after the program may have closed its loader.
-    Library::pin(libraries::calling_file());
+    Library::pin(libraries::calling_files().next());
     Library::pin(libraries::file_of(entry(NEEDED[0])?));
     // SAFETY: the caller vouches for the entries, and their library is now pinned.
     let Some(slot) = (unsafe { Driver::register(table, patched) }) else {

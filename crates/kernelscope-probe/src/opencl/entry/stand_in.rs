@@ -37,7 +37,7 @@ extern "C" fn no_platforms(_room: u32, _platforms: Opaque, count: Out<u32>) -> S
 /// No call tells; but a loader with layers has the name of their variable in it.
 fn caller_has_layers() -> bool {
     const VARIABLE: &[u8] = b"OPENCL_LAYERS\0";
-    let loader = libraries::calling_file().and_then(|path| fs::read(path).ok());
+    let loader = libraries::calling_files().next().and_then(|path| fs::read(path).ok());
     // If in doubt, patch: a call that a layer has seen is not counted again.
     loader.is_some_and(|bytes| memchr::memmem::find(&bytes, VARIABLE).is_some())
 }

@@ -28,5 +28,6 @@ int main() {
     cudaStreamEndCapture(stream, &graph);
     cudaGraphInstantiateWithFlags(&ready, graph, 0);
     for (int i = 0; i < 10; i++) cudaGraphLaunch(ready, stream);
+    add<<<4, 256, 0, stream>>>(first, second, 1024);
     return cudaMemcpy(host, first, MIB, cudaMemcpyDeviceToHost);
 }
