@@ -33,7 +33,7 @@ def under_kernelscope(trial: Trial, command: list[str], *options: str) -> list[s
 
 def torch_cost(trial: Trial) -> str:
     need("torch", "triton")
-    command = python("pytorch", "cost")
+    command = python("on_torch", "cost")
     tools = {
         "bare": command,
         "kernelscope": under_kernelscope(trial, command),

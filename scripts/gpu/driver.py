@@ -51,7 +51,7 @@ def times(trial: Trial) -> str:
 
 def waits(trial: Trial) -> str:
     shares = {}
-    for mode in ("pageable", "pinned", "queue_full"):
+    for mode in ("pageable", "pinned", "queue_full", "frees"):
         run = trial.profile(*python("driver", mode))
         trial.expect_whole(run)
         blocked, waiting = run.result["blocked_ms"], run.report["run"]["host"]["waiting_ms"]

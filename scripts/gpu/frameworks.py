@@ -11,7 +11,7 @@ GPU_FINDINGS = {"low_occupancy", "register_spills", "unstable_timing"}
 
 def torch(trial: Trial, mode: str, **variables: str) -> Profiled:
     need("torch")
-    run = trial.profile(*python("pytorch", mode), options=(), status=0, dump=True, **variables)
+    run = trial.profile(*python("on_torch", mode), options=(), status=0, dump=True, **variables)
     trial.expect_whole(run)
     return run
 
@@ -60,14 +60,7 @@ def torch_compile(trial: Trial) -> str:
         }
         trial.expect(f"{state}: Inductor's cache", caches.get("inductor"), run.result["graphs"])
         built = len(list(folder.glob("triton/*/*/*.cubin"))) if state == "cold" else 0
-        # A worker's compiles of one kernel count as one.
-        least = run.result["kernels"] if state == "cold" else 0
-        misses = caches.get("triton", [0, 0])[1]
-        trial.expect(
-            f"{state}: whether {misses} Triton misses are {least} to {built}",
-            least <= misses <= built,
-            True,
-        )
+        trial.expect(f"{state}: Triton's misses", caches.get("triton", [0, 0])[1], built)
         building = run.report["run"]["host"]["building_ms"]
         trial.expect_near(f"{state}: the building", building, run.result["compile_ms"], 0.5)
         replayed = sum(
@@ -94,12 +87,12 @@ def own_profiler(trial: Trial, command: list[str], **variables: str) -> str:
 
 def torch_profiler(trial: Trial) -> str:
     need("torch")
-    return own_profiler(trial, python("pytorch", "torch_profiler"))
+    return own_profiler(trial, python("on_torch", "torch_profiler"))
 
 
 def proton(trial: Trial) -> str:
     need("torch", "triton")
-    return own_profiler(trial, python("pytorch", "proton"))
+    return own_profiler(trial, python("on_torch", "proton"))
 
 
 def jax_profiler(trial: Trial) -> str:
@@ -117,7 +110,7 @@ def data_loader(trial: Trial) -> str:
 
 def torch_kill(trial: Trial) -> str:
     need("torch")
-    run = trial.profile(*python("pytorch", "killed"), status=128 + signal.SIGKILL)
+    run = trial.profile(*python("on_torch", "killed"), status=128 + signal.SIGKILL)
     expect_peak(trial, run)
     trial.expect(
         "the timed kernels", run.kernel("vectorized_elementwise<neg")["timing"]["count"], 100

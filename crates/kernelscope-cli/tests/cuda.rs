@@ -31,6 +31,8 @@ fn layouts_and_constants_are_those_of_the_headers() {
                 "CUpti_ActivityMemcpyPtoP" | "CUpti_ActivityMemset" => 4,
                 "CUpti_ActivityMemory" => 3,
                 "CUpti_ActivityMemoryPool" => 2,
+                "CUpti_ActivityOverhead" => 3,
+                "CUpti_ActivityGraphTrace" => 2,
                 _ => 1,
             };
             let versions = (oldest..20).map(|number| {
@@ -226,9 +228,43 @@ fn doctor_names_the_cupti_that_would_be_used_and_tries_it() {
 }
 
 #[test]
+fn an_asynchronous_copy_waits_only_if_it_touches_pageable_memory() {
+    let report = Cuda::V13.profile("copies").report;
+    assert_has!(report.operation("synchronization"), { "count": 3 });
+    assert_has!(report.scope("cuMemcpyAsync"), { "count": 3 });
+}
+
+#[test]
+fn a_launch_takes_two_callbacks() {
+    assert_eq!(Cuda::V13.profile("calls_back").stdout(), "2\n");
+}
+
+#[test]
+fn exit_from_a_signal_handler_ends_the_program_wherever_it_is() {
+    for moment in 0..6 {
+        let run = Cuda::V13
+            .setting()
+            .try_profile(Cuda::V13.app(), &["exits_in_handler", &moment.to_string()]);
+        assert_eq!(run.output.status.code(), Some(7));
+    }
+}
+
+#[test]
+fn without_cupti_the_programs_own_profiler_gets_it() {
+    let setting = Cuda::V13.setting();
+    let mut run = setting.kernelscope(&["run", "--cuda", "off", "-o", "run.kscope"]);
+    assert_eq!(succeed(run.arg(Cuda::V13.app()).arg("subscribes_late")), "0\n");
+    assert!(setting.report(&["run.kscope"])["run"]["notices"].to_string().contains("--cuda off"));
+}
+
+#[test]
 fn the_hardware_check_passes_where_it_needs_only_a_driver() {
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts/gpu-check");
-    let arguments = [support::KERNELSCOPE, "--only", "driver", "soak", "--soak-kernels", "300000"];
-    let printed = succeed(&mut Cuda::V13.setting().command(script, &arguments));
-    assert!(printed.contains("2 passed, 0 failed"), "{printed}");
+    let only =
+        "counts times waits kill fault unfinished reset jit-cache whole-graphs occupancy soak";
+    let setting = Cuda::V13.setting();
+    let mut check =
+        setting.command(script, &[support::KERNELSCOPE, "--soak-kernels", "300000", "--only"]);
+    let printed = text(&check.args(only.split(' ')).output().unwrap().stdout);
+    assert!(printed.contains("11 passed, 0 failed"), "{printed}");
 }

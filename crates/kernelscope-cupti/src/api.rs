@@ -25,7 +25,9 @@ pub enum Api {
     Create,
     Release,
     Map,
-    Free,
+    Free {
+        blocks: bool,
+    },
     Unmap,
     Upload {
         blocks: bool,
@@ -75,8 +77,8 @@ impl Api {
             "cuMemCreate" => Self::Create,
             "cuMemRelease" => Self::Release,
             "cuMemMap" => Self::Map,
-            "cuMemFree" if is_second => Self::Free,
-            "cuMemFreeAsync" => Self::Free,
+            "cuMemFree" if is_second => Self::Free { blocks },
+            "cuMemFreeAsync" => Self::Free { blocks },
             "cuMemUnmap" => Self::Unmap,
             "cuMemcpyHtoD" | "cuMemcpyHtoDAsync" if is_second => Self::Upload { blocks },
             "cuMemcpyDtoH" | "cuMemcpyDtoHAsync" if is_second => Self::Download { blocks },
@@ -123,7 +125,7 @@ impl Api {
             | Download { blocks: true }
             | OtherTransfer { blocks: true } => Role::Wait,
             Allocate | AllocatePitched | AllocateOnStream | Map => Role::Allocate,
-            Free | Unmap => Role::Free,
+            Free { .. } | Unmap => Role::Free,
             _ => Role::Other,
         }
     }

@@ -64,7 +64,7 @@ layouts! {
         block_z: u32 = "blockZ" @ 72,
         static_shared_bytes: u32 = "staticSharedMemory" @ 76,
         dynamic_shared_bytes: u32 = "dynamicSharedMemory" @ 80,
-        local_bytes: u32 = "localMemoryPerThread" @ 84,
+
         correlation: u32 = "correlationId" @ 92,
         name: usize = "name" @ 104,
         graph: u32 = "graphId" @ 156,
@@ -252,7 +252,7 @@ constants! {
     CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR: c_int = 82,
     CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR: c_int = 106,
     CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK: c_int = 111,
-    CU_FUNC_ATTRIBUTE_NUM_REGS: c_int = 4,
+    CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES: c_int = 3,
     CU_MEMORYTYPE_HOST: u32 = 1,
     CU_MEMORYTYPE_UNIFIED: u32 = 4,
     CU_MEM_LOCATION_TYPE_DEVICE: u32 = 1,

@@ -22,7 +22,8 @@ pub struct Thread {
     recorder: RefCell<Recorder>,
     pub traced: RefCell<Option<scopes::Traced>>,
     /// Callbacks of the program's that the probe's own calls set off.
-    postponed: Cell<Option<Callback>>,
+    postponed: RefCell<Vec<Callback>>,
+    has_postponed: Cell<bool>,
 }
 
 /// The innermost hook on a thread's stack.
@@ -74,7 +75,8 @@ impl Thread {
             inside: Cell::new(Inside::Program),
             recorder: recorder.into(),
             traced: None.into(),
-            postponed: Cell::new(None),
+            postponed: RefCell::default(),
+            has_postponed: Cell::new(false),
         };
         let thread = Box::into_raw(Box::new(thread));
         CURRENT.set(thread);
@@ -111,17 +113,22 @@ impl Thread {
             || work(&mut recorder),
         );
         drop(recorder);
-        if let Some(postponed) = self.postponed.take() {
-            postponed();
+        if self.has_postponed.get() {
+            self.run_postponed();
         }
         result
     }
 
+    #[cold]
+    fn run_postponed(&self) {
+        self.has_postponed.set(false);
+        self.postponed.take().into_iter().for_each(|callback| callback());
+    }
+
     /// Runs the program's `callback` once the probe's own code has returned and holds no lock.
     pub fn postpone(&self, callback: Callback) {
-        let earlier = self.postponed.take();
-        let both = move || earlier.into_iter().chain([callback]).for_each(|callback| callback());
-        self.postponed.set(Some(Box::new(both)));
+        self.postponed.borrow_mut().push(callback);
+        self.has_postponed.set(true);
     }
 }
 

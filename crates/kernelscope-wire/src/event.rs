@@ -136,7 +136,9 @@ events! {
     },
 
     /// What a site's kernel turned out to use, once it had run.
-    Resources[site: u32] { registers: u32, local_memory_bytes: u64, private_memory_bytes: u64 },
+    Resources[site: u32] { registers: u32, local_memory_bytes: u64 },
+    /// What each of a site's threads has outside its registers.
+    PrivateMemory[site: u32] { bytes: u64 },
     /// A site's kernel belongs to this library, and not to the user.
     Library[site: u32] { name: &'a str },
     /// A site's launches were given different values, so their work may differ.

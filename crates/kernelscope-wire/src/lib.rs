@@ -8,6 +8,7 @@ mod clock;
 mod code;
 mod codec;
 mod event;
+mod hand_over;
 pub mod recent;
 pub mod sync;
 pub mod totals;
@@ -20,3 +21,4 @@ pub use event::{
     ADDRESS_BIT, Access, BuildStep, Event, Issue, OBSERVED, OVER_LIMIT_NAME, Origin, Role, Touch,
     Transfer,
 };
+pub use hand_over::HandOver;

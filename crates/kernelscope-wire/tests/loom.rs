@@ -3,13 +3,14 @@
 #![cfg(loom)]
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use kernelscope_wire::recent::{Found, Recent};
 use kernelscope_wire::sync::AtomicU64;
 use kernelscope_wire::totals::{Counter, Reading, Totals};
 use kernelscope_wire::transport::{Arrival, Listener, Receiver, Sender};
-use kernelscope_wire::{Clock, Event};
+use kernelscope_wire::{Clock, Event, HandOver};
 use loom::thread;
 
 fn model(preemptions: usize, test: impl Fn() + Send + Sync + 'static) {
@@ -119,5 +120,23 @@ fn a_recent_id_has_its_own_words_or_is_known_to_be_overwritten() {
         assert!([Found::Kept([1, 1]), Found::Overwritten].contains(&recent.find(1)));
         assert!([Found::Kept([2, 2]), Found::Never].contains(&recent.find(2)));
         writer.join().unwrap();
+    });
+}
+
+#[test]
+fn no_request_is_left_with_a_lock_that_nobody_holds() {
+    model(3, || {
+        let (lock, served) = (Arc::new(HandOver::new(())), Arc::new(AtomicU64::new(0)));
+        let threads = [1, 2, 4].map(|request| {
+            let (lock, served) = (Arc::clone(&lock), Arc::clone(&served));
+            spawn(move || {
+                let serve = |_: &mut (), request| _ = served.fetch_add(request, Relaxed);
+                if !lock.try_serve(request, serve) {
+                    lock.leave(request, serve);
+                }
+            })
+        });
+        threads.into_iter().for_each(|thread| thread.join().unwrap());
+        assert_eq!(served.load(Relaxed), 7);
     });
 }

@@ -163,6 +163,15 @@ def queue_full():
     return {"blocked_ms": launching + milliseconds(wait)}
 
 
+def frees():
+    blocked = 0.0
+    for _ in range(10):
+        memory = made("cuMemAlloc_v2", c_size_t(MIB))
+        launch(spin, 20 * MS)
+        blocked += milliseconds(call, "cuMemFree_v2", memory)
+    return {"blocked_ms": blocked}
+
+
 def killed():
     add_100_times()
     time.sleep(1)

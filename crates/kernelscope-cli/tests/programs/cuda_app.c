@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #define OK(call) ((call) == 0 ? (void)0 : (fprintf(stderr, "line %d failed\n", __LINE__), _exit(99)))
@@ -17,6 +18,8 @@ static CUstream stream;
 static CUfunction add;
 static CUdeviceptr first, second;
 static long count;
+/* What the next launch is given. */
+static unsigned grid = 4, shared, value;
 
 static CUfunction named(const char *name) {
     CUfunction function;
@@ -25,8 +28,7 @@ static CUfunction named(const char *name) {
 }
 
 static CUresult launch(CUfunction function, unsigned block, CUdeviceptr a, CUdeviceptr b) {
-    int length = 0;
-    return cuLaunchKernel(function, 4, 1, 1, block, 1, 1, 0, stream, (void *[]){&a, &b, &length}, NULL);
+    return cuLaunchKernel(function, grid, 1, 1, block, 1, 1, shared, stream, (void *[]){&a, &b, &value}, NULL);
 }
 
 static void launch_many(long launches) {
@@ -162,6 +164,93 @@ static void faults(void) {
     OK(cuStreamSynchronize(stream) != CUDA_ERROR_ILLEGAL_ADDRESS);
 }
 
+static void calls_back(void) {
+    launch_many(1);
+    long before = stand_in.callbacks;
+    OK(launch(add, 64, first, second));
+    printf("%ld\n", stand_in.callbacks - before);
+}
+
+static void exit_now(int signal) { exit(7); }
+
+static void exits_in_handler(void) {
+    signal(SIGALRM, exit_now);
+    ualarm(20000 + 997 * count, 0);
+    for (;;) {
+        launch_many(10);
+        OK(cuDevicePrimaryCtxReset(0));
+    }
+}
+
+/* Only the first three copies wait. */
+static void copies(void) {
+    char pageable[64];
+    void *pinned;
+    OK(cuMemHostAlloc(&pinned, 64, 0));
+    for (void **to = (void *[]){pageable, pinned, NULL}; *to; to++) {
+        OK(cuMemcpyDtoHAsync(*to, first, 64, stream));
+        OK(cuMemcpyAsync((CUdeviceptr)*to, first, 64, stream));
+        OK(cuMemcpy2DAsync(&(CUDA_MEMCPY2D){.srcMemoryType = CU_MEMORYTYPE_DEVICE, .srcDevice = first, .dstHost = *to,
+                                            .dstMemoryType = CU_MEMORYTYPE_HOST, .WidthInBytes = 8, .Height = 8}, stream));
+    }
+    OK(cuMemcpyAsync(second, first, 64, stream));
+    OK(cuMemFreeHost(pinned));
+}
+
+/* Every fifth launch takes long: because of its argument with COUNT 1, and for no reason with COUNT 0. */
+static void uneven(void) {
+    for (int i = 0; i < 100; i++) {
+        stand_in.kernel_ns = i % 5 ? 10000 : 10000000, value = count * (i % 5);
+        launch_many(1);
+    }
+}
+
+static void slow_host(void) {
+    struct timespec began, now;
+    for (int i = 0; i < 20000; i++) {
+        OK(launch(add, 64, first, second));
+        clock_gettime(CLOCK_MONOTONIC, &began);
+        do clock_gettime(CLOCK_MONOTONIC, &now);
+        while ((now.tv_sec - began.tv_sec) * 1000000000 + now.tv_nsec - began.tv_nsec < 12000);
+    }
+}
+
+/* Launches a kernel for each line "name grid block shared registers local", 100 times for 1 ms, and
+ * prints how many of its blocks NVIDIA's calculator puts on a multiprocessor. COUNT is ten times the
+ * compute capability. */
+static void listed(void) {
+    static char name[1 << 14];
+    unsigned block;
+    stand_in.kernel_ns = 1000000, stand_in.static_shared_bytes = 0;
+    while (scanf("%16000s %u %u %u %d %d", name, &grid, &block, &shared, &stand_in.registers, &stand_in.local_bytes) == 6) {
+        CUfunction function = named(name);
+        int blocks;
+        for (int i = 0; i < 100; i++) OK(launch(function, block, first, second));
+        OK(cuOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, function, block, shared));
+        printf("%d\n", blocks);
+    }
+}
+
+static struct { uint64_t address; char *text; } names[64];
+
+static const char *name_at(uintptr_t address) {
+    for (int i = 0; names[i].text; i++) if (names[i].address == address) return names[i].text;
+    abort();
+}
+
+/* Delivers the records that a real CUPTI gave, from a dump on standard input, and prints the
+ * nanoseconds of their kernels as NVIDIA's structures have them. */
+static void replays(void) {
+    uint64_t entry[2], kernel_ns = 0;
+    for (int known = 0; fread(entry, sizeof entry, 1, stdin) == 1;) {
+        uint8_t *bytes = malloc(entry[1] + 1);
+        OK(fread(bytes, 1, entry[1], stdin) != entry[1]);
+        if (entry[0]) names[known].address = entry[0], names[known++].text = (char *)bytes;
+        else kernel_ns += stand_in_deliver(bytes, entry[1], name_at);
+    }
+    printf("%lu\n", kernel_ns);
+}
+
 static void on_call(void *data, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *about) {}
 static void on_complete(CUcontext context, uint32_t id, uint8_t *buffer, size_t bytes, size_t valid) {}
 
@@ -196,6 +285,7 @@ static void finalizes(void) {
 int main(int words, char **arguments) {
     count = words > 2 ? atol(arguments[2]) : 0;
     if (strcmp(arguments[1], "subscribes_first") == 0) subscribes();
+    if (strcmp(arguments[1], "listed") == 0) stand_in.major = count / 10, stand_in.minor = count % 10;
     OK(cuInit(0));
     OK(cuStreamCreate(&stream, 0));
     OK(cuMemAlloc(&first, MIB));
@@ -205,5 +295,7 @@ int main(int words, char **arguments) {
     MODE(known); MODE(pools); MODE(churn); MODE(graph); MODE(large_graph); MODE(launches); MODE(conditional);
     MODE(lagging); MODE(invalid); MODE(dropped); MODE(unknown_kinds); MODE(still_running); MODE(killed);
     MODE(forks); MODE(threads); MODE(faults); MODE(subscribes_late); MODE(takes_records); MODE(finalizes);
+    MODE(calls_back); MODE(exits_in_handler); MODE(copies); MODE(uneven); MODE(slow_host); MODE(listed);
+    MODE(replays);
     return 0;
 }

@@ -175,7 +175,7 @@ static void run(struct node node, uint64_t ready_ns, uint32_t correlation, uint3
     EMIT(kernel_record, .kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, .name = node.name, .start = start, .end = end,
          .gridX = node.grid, .gridY = 1, .gridZ = 1, .blockX = node.block, .blockY = 1, .blockZ = 1,
          .registersPerThread = stand_in.registers, .staticSharedMemory = stand_in.static_shared_bytes,
-         .dynamicSharedMemory = node.shared, .localMemoryPerThread = stand_in.local_bytes,
+         .dynamicSharedMemory = node.shared,
          .correlationId = correlation, .graphId = graph);
 }
 
@@ -234,7 +234,7 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) ANSWER(*c
 CUresult cuCtxSetCurrent(CUcontext context) ANSWER()
 CUresult cuStreamCreate(CUstream *stream, unsigned flags) ANSWER(*stream = (CUstream)16)
 CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) ANSWER(*function = (CUfunction)strdup(name))
-CUresult cuFuncGetAttribute(int *value, CUfunction_attribute attribute, CUfunction function) ANSWER(*value = 24)
+CUresult cuFuncGetAttribute(int *value, CUfunction_attribute attribute, CUfunction function) ANSWER(*value = stand_in.local_bytes)
 CUresult cuStreamBeginCapture_v2(CUstream stream, CUstreamCaptureMode mode) ANSWER(is_capturing = 1; node_count = 0)
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) ANSWER()
 CUresult cuEventCreate(CUevent *event, unsigned flags) ANSWER(*event = calloc(1, 8))
@@ -356,7 +356,7 @@ static void end_context(void) {
 
 CUresult cuModuleLoadData(CUmodule *module, const void *image) { CALL(cuModuleLoadData, NULL, compile(), module, image); }
 CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t bytes) { CALL(cuMemAlloc_v2, NULL, result = allocate(address, bytes), address, bytes); }
-CUresult cuMemFree_v2(CUdeviceptr address) { CALL(cuMemFree_v2, NULL, , address); }
+CUresult cuMemFree_v2(CUdeviceptr address) { CALL(cuMemFree_v2, NULL, sleep_until(spinning_until), address); }
 CUresult cuMemUnmap(CUdeviceptr address, size_t bytes) { CALL(cuMemUnmap, NULL, , address, bytes); }
 CUresult cuStreamSynchronize(CUstream stream) { CALL(cuStreamSynchronize, NULL, sleep_until(spinning_until); result = stand_in.fault, stream); }
 CUresult cuGraphLaunch(CUgraphExec graph, CUstream stream) { CALL(cuGraphLaunch, NULL, replay(about.correlationId), graph, stream); }
@@ -409,7 +409,7 @@ CUresult cuGraphConditionalHandleCreate(CUgraphConditionalHandle *handle, CUgrap
 
 CUresult cuLaunchKernel(CUfunction function, unsigned grid, unsigned grid_y, unsigned grid_z, unsigned block, unsigned block_y,
                         unsigned block_z, unsigned shared, CUstream stream, void **arguments, void **extra) {
-    struct node node = {(const char *)function, grid, block, shared, *(unsigned *)arguments[2]};
+    struct node node = {(const char *)function, grid, block, shared, strcmp((const char *)function, "nothing") ? *(const unsigned *)arguments[2] : 0};
     CALL(cuLaunchKernel, node.name, result = launch(node, about.correlationId), function, grid, grid_y, grid_z, block,
          block_y, block_z, shared, stream, arguments, extra);
 }
@@ -419,14 +419,18 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *size, CUfunction function, void 
     CALL(cuLaunchKernelEx, node.name, result = launch(node, about.correlationId), size, function, arguments, extra);
 }
 
-void stand_in_deliver(uint8_t *records, size_t bytes, const char *(*name_at)(uintptr_t)) {
+uint64_t stand_in_deliver(uint8_t *records, size_t bytes, const char *(*name_at)(uintptr_t)) {
+    uint64_t kernel_ns = 0;
     for (CUpti_Activity *record = NULL; cuptiActivityGetNextRecord(records, bytes, &record) == CUPTI_SUCCESS;) {
         kernel_record *kernel = (kernel_record *)record;
-        if (record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) kernel->name = name_at((uintptr_t)kernel->name);
+        if (record->kind != CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) continue;
+        kernel->name = name_at((uintptr_t)kernel->name);
+        kernel_ns += kernel->end - kernel->start;
     }
     uint8_t *given;
     size_t given_room, most;
     request(&given, &given_room, &most);
     if (bytes > given_room) abort();
     complete(NULL, 0, memcpy(given, records, bytes), given_room, bytes);
+    return kernel_ns;
 }

@@ -19,4 +19,4 @@ extern struct stand_in stand_in;
 void stand_in_refuse_in_runtime(const char *name);
 
 /* Hands the subscriber records that a real CUPTI wrote. `name_at` gives the name that one points to. */
-void stand_in_deliver(uint8_t *records, size_t bytes, const char *(*name_at)(uintptr_t));
+uint64_t stand_in_deliver(uint8_t *records, size_t bytes, const char *(*name_at)(uintptr_t));

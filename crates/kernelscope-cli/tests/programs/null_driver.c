@@ -4,7 +4,10 @@
  * NULL_DRIVER_SCRIPT  a file with a line "start end status" for each launch, in order
  * NULL_DRIVER_LACKS   if set, it has no clGetEventProfilingInfo
  * NULL_DRIVER_EMPTY   if set, it has no device
- * NULL_DRIVER_AUDIT   if set, it prints the number of live events at exit
+ * NULL_DRIVER_AUDIT   if set, it prints at exit the number of live events or, if it is "queries", how
+ *                     often an event was asked about
+ *
+ * A command that waits for a user event never finishes.
  */
 #define CL_TARGET_OPENCL_VERSION 300
 #define CL_USE_DEPRECATED_OPENCL_1_2_APIS
@@ -33,7 +36,7 @@ static object the_platform = {.table = &table};
 static object first_device = {.table = &table}, second_device = {.table = &table};
 static FILE *script;
 static int audits;
-static atomic_long live_events;
+static atomic_long live_events, queries;
 static object *_Atomic spare_queue;
 static pthread_key_t ending;
 static __thread __attribute__((tls_model("initial-exec"))) object *free_events;
@@ -185,7 +188,7 @@ static cl_ulong device_clock(void) {
 static cl_int enqueue_kernel(object *queue, object *kernel, cl_uint dimensions, void *offset, void *global,
                              void *local, cl_uint waits, void *wait_list, object **event_out) {
     cl_ulong start = device_clock(), end = start + 2 + start % 4;
-    cl_int status = CL_COMPLETE;
+    cl_int status = waits && !(*(object **)wait_list)->owner ? CL_QUEUED : CL_COMPLETE;
     if (script && fscanf(script, "%lu %lu %d", &start, &end, &status) != 3) abort();
     if (!event_out) return CL_SUCCESS;
     if (!free_events) pthread_setspecific(ending, &ending);
@@ -212,7 +215,10 @@ static cl_int release_event(object *self) {
     return CL_SUCCESS;
 }
 
+static void *create_user_event(object *context, cl_int *status) { return make(NULL, 0, "", status); }
+
 static cl_int event_info(object *self, QUERY) {
+    if (audits) queries++;
     switch (name) {
     case CL_EVENT_COMMAND_EXECUTION_STATUS: return VALUE(cl_int, self->status);
     case CL_EVENT_COMMAND_QUEUE: return VALUE(void *, self->owner);
@@ -261,6 +267,8 @@ __attribute__((constructor)) static void load(void) {
     SET(clEnqueueWriteBuffer, enqueue_transfer), SET(clEnqueueReadBuffer, enqueue_transfer);
     SET(clGetEventInfo, event_info), SET(clRetainEvent, retain), SET(clReleaseEvent, release_event);
     SET(clBuildProgram, succeed), SET(clSetKernelArg, succeed), SET(clFlush, succeed);
+    SET(clCreateUserEvent, create_user_event), SET(clSetEventCallback, no_such_info);
+    SET(clSetMemObjectDestructorCallback, succeed);
     SET(clFinish, succeed), SET(clWaitForEvents, succeed);
     SET(clGetDeviceAndHostTimer, no_such_info), SET(clGetHostTimer, no_such_info);
     SET(clRetainContext, retain), SET(clRetainCommandQueue, retain), SET(clRetainMemObject, retain);
@@ -274,5 +282,6 @@ __attribute__((constructor)) static void load(void) {
 }
 
 __attribute__((destructor)) static void unload(void) {
-    if (audits) printf("live events: %ld\n", live_events);
+    if (audits && strcmp(getenv("NULL_DRIVER_AUDIT"), "queries") == 0) printf("%ld\n", queries);
+    else if (audits) printf("live events: %ld\n", live_events);
 }

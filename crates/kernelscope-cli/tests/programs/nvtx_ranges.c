@@ -24,6 +24,11 @@ int main(void) {
     nvtxRangePop();
     nvtxRangeEnd(12345);
     nvtxMarkA("a mark");
+    /* The passes of XLA's compiler are left out. */
+    nvtxDomainHandle_t xla = nvtxDomainCreateA("TSL");
+    nvtxEventAttributes_t pass = named(NVTX_MESSAGE_TYPE_ASCII, (nvtxMessageValue_t){.ascii = "XlaPass:#name=dce#"});
+    nvtxDomainRangePushEx(xla, &pass);
+    nvtxDomainRangePop(xla);
     printf("%d", nvtxRangePushA("outer"));
     for (int i = 0; i < 3; i++) {
         printf("%d", nvtxRangePushEx(&wide));

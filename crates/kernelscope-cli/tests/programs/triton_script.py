@@ -1,12 +1,13 @@
 """Compiles with Triton for a named GPU, which needs none. It prints what its own listener hears."""
 
-import ctypes  # noqa: F401  (PyTorch, which any launch needs, would import it.)
+import ctypes
 
 import triton
 import triton.language as tl
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
+ctypes.CDLL("libcuda.so.1").cuInit(0)
 heard = []
 earlier = triton.knobs.compilation.listener
 

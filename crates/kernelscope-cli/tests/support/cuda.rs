@@ -26,7 +26,7 @@ impl Cuda {
     /// A C compiler that sees this release's headers.
     pub fn compiler(self) -> Command {
         let mut cc = Command::new("cc");
-        cc.args(["-O2", "-Wall", "-Werror", "-Wno-unused-function", "-pthread"]);
+        cc.args(["-O2", "-Wall", "-Werror", "-pthread"]);
         let folders: &[_] = match self {
             // The last is for NVTX.
             Self::V12 => &["cuda_cupti", "cuda_runtime", "cuda_nvcc", "cu13"],
@@ -68,6 +68,14 @@ impl Cuda {
 
     pub fn app(self) -> PathBuf {
         self.folder().join("cuda_app")
+    }
+
+    /// Profiles the mode `listed`, on a device of this compute capability.
+    pub fn profile_listed(self, capability: u32, lines: &str) -> Profiled {
+        let setting = self.setting();
+        fs::write(setting.path("lines"), lines).unwrap();
+        let script = format!("exec \"$0\" listed {capability} <lines");
+        setting.try_profile("sh", &["-c", &script, self.app().to_str().unwrap()])
     }
 
     /// Profiles a mode of `cuda_app`, which must succeed.

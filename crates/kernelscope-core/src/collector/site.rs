@@ -102,13 +102,9 @@ impl Site {
         self.process_memory.record(process_bytes);
     }
 
-    pub fn uses(&mut self, registers: u32, local_bytes: u64, private_bytes: u64) {
-        // A site without a size gathers launches that differ.
-        if !self.key.global.is_empty() {
-            let key = &mut self.key;
-            (key.registers, key.local_memory_bytes, key.private_memory_bytes) =
-                (Some(registers), Some(local_bytes), Some(private_bytes));
-        }
+    /// A site without a size gathers launches that differ in what they use.
+    pub fn key_if_sized(&mut self) -> Option<&mut VariantKey> {
+        (!self.key.global.is_empty()).then_some(&mut self.key)
     }
 
     pub fn refuse(&mut self, at_ns: u64) {

@@ -103,11 +103,12 @@ impl<'a> Draft<'a> {
     }
 }
 
-/// A name that a program made up, such as `blur (large)`.
+/// A name that a program made up, such as `blur (large)` or `=SUM(A1)`.
 fn is_prose(name: &str) -> bool {
-    name.split_once(" (").is_some_and(|(before, after)| {
-        !before.contains(['<', '(']) && !after.starts_with("anonymous")
-    })
+    !name.starts_with(|first: char| first.is_alphabetic() || "_(".contains(first))
+        || name.split_once(" (").is_some_and(|(before, after)| {
+            !before.contains(['<', '(']) && !after.starts_with("anonymous")
+        })
 }
 
 /// The groups of two or more drafts with the same key.
@@ -150,6 +151,99 @@ fn add_details(group: Vec<&mut Draft>) {
             }
             None if kind + 1 < group[0].details.len() => waiting.push((group, kind + 1, 0)),
             None => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn shown<const N: usize>(names: [&str; N]) -> [String; N] {
+        let all = DisplayNames::of(names);
+        names.map(|name| all.get(name).into())
+    }
+
+    #[test]
+    fn the_operation_is_found_inside_each_librarys_adapters() {
+        let cases = [
+            ("add(float*, float*, int)", "add"),
+            ("void mine::tile_kernel<16, float>(float const*)", "tile_kernel"),
+            (
+                "void at::native::elementwise_kernel<128, 2, void at::native::gpu_kernel_impl_nocast<at::native::BinaryFunctor<float, float, float, at::native::binary_internal::MulFunctor<float> > >(at::TensorIteratorBase&)::{lambda(int)#1}>(int)",
+                "elementwise<Mul>",
+            ),
+            (
+                "void at::native::reduce_kernel<512, 1, at::native::ReduceOp<float, at::native::func_wrapper_t<float, at::native::sum_functor<float>::operator()(at::TensorIterator&)::{lambda(float, float)#1}>, unsigned int, float, 4> >()",
+                "reduce<sum>",
+            ),
+            (
+                "void at::native::(anonymous namespace)::cunn_SoftMaxForward<4, float, at::native::(anonymous namespace)::LogSoftMaxForwardEpilogue>(float*)",
+                "cunn_SoftMaxForward<LogSoftMaxForward>",
+            ),
+            (
+                "void at::native::(anonymous namespace)::multi_tensor_apply_kernel<at::native::(anonymous namespace)::TensorListMetadata<2>, at::native::Copy<float, float> >()",
+                "multi_tensor_apply<Copy>",
+            ),
+            (
+                "void cub::detail::for_each::static_kernel<cub::detail::for_each::policy_hub_t::policy_500_t, long, thrust::cuda_cub::__fill::functor<thrust::device_ptr<float>, float> >(long)",
+                "for_each<fill>",
+            ),
+            (
+                "void cub::detail::reduce::DeviceReduceKernel<cub::detail::reduce::policy_hub<float>::Policy1000, float*, cuda::std::plus<float>, square<float> >(float*)",
+                "Reduce<plus, square>",
+            ),
+            (
+                "void cutlass::Kernel2<cutlass_80_simt_sgemm_256x128>(cutlass_80_simt_sgemm_256x128::Params)",
+                "cutlass_80_simt_sgemm_256x128",
+            ),
+            (
+                "void Kokkos::Impl::cuda_parallel_launch_local_memory<Kokkos::Impl::ParallelFor<PairLJ<Kokkos::Cuda>, Kokkos::RangePolicy<TagForces>, Kokkos::Cuda> >()",
+                "ParallelFor<PairLJ, TagForces>",
+            ),
+            (
+                "sycl::_V1::detail::__pf_kernel_wrapper<dpnp::kernels::reduction_krn<float, std::plus<float>, dpnp::NoOpIndexer> >",
+                "reduction<plus>",
+            ),
+            (
+                "smooth(sycl::_V1::queue&)::{lambda(sycl::_V1::handler&)#1}::operator()(sycl::_V1::handler&) const::{lambda(sycl::_V1::id<1>)#1}",
+                "smooth",
+            ),
+        ];
+        cases.into_iter().for_each(|(name, short)| assert_eq!(shown([name]), [short]));
+    }
+
+    #[test]
+    fn other_names_stay_as_they_are() {
+        let names =
+            ["blur", "a::process", "blur (large)", "(graph 2)", "f<(", "triton_poi_fused_add_0"];
+        assert_eq!(shown(names), names);
+    }
+
+    #[test]
+    fn only_what_differs_is_added() {
+        assert_eq!(shown(["a::step(int)", "b::step(int)"]), ["a::step", "b::step"]);
+        assert_eq!(shown(["step(float*)", "step(double*)"]), ["step<float>", "step<double>"]);
+        assert_eq!(
+            shown(["void f<4, float, 1>()", "void f<8, float, 1>()", "void f<4, int, 1>()"]),
+            ["f<float, 4>", "f<float, 8>", "f<int>"]
+        );
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn any_names_stay_apart(
+            names in prop::collection::btree_set("(a|b|é|_|Op|4|::|<|>|\\(|\\)|, | |\\{lambda\\(\\)#1\\}|f<a>\\(\\)){1,7}", 1..30),
+        ) {
+            let all = DisplayNames::of(names.iter().map(String::as_str));
+            prop_assert_eq!(names.iter().map(|name| all.get(name)).collect::<BTreeSet<_>>().len(), names.len());
         }
     }
 }

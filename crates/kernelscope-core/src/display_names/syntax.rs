@@ -79,7 +79,9 @@ impl<'a> Parser<'a> {
             } else if self.eat("::") {
                 continues = true;
             } else if self.eat(ANONYMOUS) {
-                path.clear();
+                if !continues {
+                    path.clear();
+                }
             } else if self.eat("(") {
                 self.list(")")?;
             } else {

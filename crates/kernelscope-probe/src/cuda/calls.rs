@@ -182,7 +182,7 @@ fn enter(
             call.issue(Work::Other { process_bytes: session.allocations.bytes_on(device) });
         }
         // Afterwards, another thread may have been given the address.
-        Api::Free | Api::Unmap => _ = memory::free(&call, process),
+        Api::Free { .. } | Api::Unmap => _ = memory::free(&call, process),
         Api::Unload => _ = session.unloads.fetch_add(1, Relaxed),
         Api::Unpin => _ = memory::unpinned(&call),
         Api::Synchronize => session.tell_of_refused_profiler(process),
@@ -204,6 +204,9 @@ fn leave(entry: &Entry, about: Callback, recorder: &mut Recorder) -> Option<()> 
     let did_nothing = matches!(role, Role::Allocate | Role::Free) && (!succeeded || is_captured);
     let id = if did_nothing { entry.id(Role::Other, recorder) } else { call.id };
     recorder.called(id, call.start, end);
+    if let Some(launch) = launch.filter(|_| succeeded) {
+        launches::ask_for_private_memory(&call, launch, recorder);
+    }
     if is_captured {
         return Some(());
     }
@@ -216,6 +219,10 @@ fn leave(entry: &Entry, about: Callback, recorder: &mut Recorder) -> Option<()> 
             launches::refused_unseen(&about, call.session, recorder)
         }
         Api::Create if succeeded => memory::created(&call)?,
+        // It first waits for all the work on the device.
+        Api::Free { blocks: true } if succeeded => {
+            recorder.stream.send(Event::Waited { start: call.start, end })
+        }
         Api::Release => memory::released(&call)?,
         Api::AllocatePinned | Api::Pin if succeeded => memory::pinned(&call)?,
         _ if allocates && succeeded => memory::allocated(&call, recorder.process)?,

@@ -1,7 +1,7 @@
 //! CUPTI's functions, and reading the memory that it and its callbacks point to.
 #![allow(unsafe_code)]
 
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::{CStr, CString, c_char, c_int};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::ptr;
@@ -94,6 +94,7 @@ functions!(Functions {
 pub struct Cupti {
     functions: Functions,
     subscriber: usize,
+    pub path: CString,
 }
 
 pub enum Refusal {
@@ -110,10 +111,11 @@ fn checked(status: Option<c_int>) -> Result<(), Refusal> {
 
 impl Cupti {
     pub fn subscribe(path: &Path, on_call: OnCall) -> Result<Self, Refusal> {
-        let functions = Functions::of(Library::open(path.as_os_str().as_bytes()).as_ref());
+        let path = path.as_os_str().as_bytes();
+        let functions = Functions::of(Library::open(path).as_ref());
         let mut subscriber = 0;
         checked(functions.subscribe.map(|subscribe| subscribe(&mut subscriber, on_call, 0)))?;
-        Ok(Self { functions, subscriber })
+        Ok(Self { functions, subscriber, path: CString::new(path).unwrap_or_default() })
     }
 
     pub fn unsubscribe(&self) {

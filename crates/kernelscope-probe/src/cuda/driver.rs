@@ -22,6 +22,7 @@ functions!(Functions {
     device_attribute = c"cuDeviceGetAttribute" (&mut c_int, c_int, c_int);
     set_context = c"cuCtxSetCurrent" (usize);
     attribute = c"cuFuncGetAttribute" (&mut c_int, c_int, usize);
+    kernel_attribute = c"cuKernelGetAttribute" (&mut c_int, c_int, usize, c_int);
     function_parameter = c"cuFuncGetParamInfo" (usize, usize, &mut usize, &mut usize);
     kernel_parameter = c"cuKernelGetParamInfo" (usize, usize, &mut usize, &mut usize);
 });
@@ -88,18 +89,41 @@ impl Driver {
         })
     }
 
-    /// Empty before CUDA 12.4. A launch takes a `CUfunction` or a `CUkernel`.
+    /// Empty before CUDA 12.4.
     pub fn parameter_sizes(&self, handle: usize, context: usize) -> Vec<usize> {
+        self.in_context(context, || {
+            let is_function = self.private_bytes_of_function(handle).is_some();
+            let ask = if is_function { self.0.function_parameter } else { self.0.kernel_parameter };
+            (0..MAX_PARAMETERS)
+                .map_while(|index| answer(0, |size| Some(ask?(handle, index, &mut 0, size))))
+                .collect()
+        })
+    }
+
+    /// What CUDA calls a thread's local memory.
+    pub fn private_bytes(&self, handle: usize, context: usize, ordinal: u32) -> Option<u64> {
+        let of_kernel = || {
+            let device = answer(0, |device| Some(self.0.device?(device, ordinal as c_int)))?;
+            let name = CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES;
+            answer(0, |bytes| Some(self.0.kernel_attribute?(bytes, name, handle, device)))
+        };
+        let bytes =
+            self.in_context(context, || self.private_bytes_of_function(handle).or_else(of_kernel));
+        bytes?.try_into().ok()
+    }
+
+    /// A launch takes a `CUfunction` or a `CUkernel`, and this fails for the second.
+    fn private_bytes_of_function(&self, handle: usize) -> Option<c_int> {
+        answer(0, |bytes| {
+            Some(self.0.attribute?(bytes, CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, handle))
+        })
+    }
+
+    fn in_context<T>(&self, context: usize, ask: impl FnOnce() -> T) -> T {
         let set_context = |context| self.0.set_context.map(|set| set(context));
         set_context(context);
-        let is_function =
-            answer(0, |value| Some(self.0.attribute?(value, CU_FUNC_ATTRIBUTE_NUM_REGS, handle)))
-                .is_some();
-        let ask = if is_function { self.0.function_parameter } else { self.0.kernel_parameter };
-        let sizes = (0..MAX_PARAMETERS)
-            .map_while(|index| answer(0, |size| Some(ask?(handle, index, &mut 0, size))))
-            .collect();
+        let answer = ask();
         set_context(0);
-        sizes
+        answer
     }
 }

@@ -60,6 +60,23 @@ pub fn begin(call: &Call, recorder: &mut Recorder) -> Option<Begun> {
     Some(Begun { site, arguments })
 }
 
+/// For a launch that the driver has accepted or captured. CUPTI's records have a field for this
+/// figure, but leave it 0.
+#[inline]
+pub fn ask_for_private_memory(
+    call: &Call,
+    Begun { site, arguments }: Begun,
+    recorder: &mut Recorder,
+) {
+    let (function, context, device) = (arguments.function, call.about.context, call.device);
+    if site.is_due_to_be_asked_about()
+        && let Some(Some(bytes)) =
+            call.session.queries.ask(move |driver| driver.private_bytes(function, context, device))
+    {
+        recorder.stream.send(Event::PrivateMemory { site: site.id, bytes });
+    }
+}
+
 pub fn end(
     call: &Call,
     Begun { site, arguments }: Begun,

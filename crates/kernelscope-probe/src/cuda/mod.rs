@@ -22,6 +22,7 @@ mod records;
 mod sites;
 mod start;
 
+use std::ffi::CStr;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Mutex, OnceLock};
 
@@ -54,11 +55,12 @@ impl Session {
     }
 }
 
-/// Ends the use of CUPTI, because the program is about to start `profiler`.
-pub fn hand_over(profiler: &str) {
-    if let Some((session, process)) = Session::current() {
-        process.shield(|| session.ask_flusher(flusher::Request::HandOver(profiler.into())));
-    }
+/// Ends the use of CUPTI, because the program is about to start `profiler`. Returns the path of
+/// the copy that was used.
+pub fn hand_over(profiler: &str) -> Option<&'static CStr> {
+    let (session, process) = Session::current()?;
+    process.shield(|| session.ask_flusher(flusher::Request::HandOver(profiler.into())));
+    Some(&session.cupti.path)
 }
 
 /// One thread's state.
@@ -71,5 +73,5 @@ pub struct Caches {
     context: Option<(u32, u32)>,
     sites: sites::Cache,
     arguments: arguments::Reader,
-    latest_kernel: Option<&'static std::ffi::CStr>,
+    latest_kernel: Option<&'static CStr>,
 }

@@ -207,7 +207,6 @@ impl<T: Fn(u64) -> u64> Pass<'_, T> {
                 registers: kernel.registers.into(),
                 local_memory_bytes: u64::from(kernel.static_shared_bytes)
                     + u64::from(kernel.dynamic_shared_bytes),
-                private_memory_bytes: kernel.local_bytes.into(),
             });
         }
         if end_ns != 0 || !self.is_forced {

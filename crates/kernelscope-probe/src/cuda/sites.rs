@@ -2,8 +2,8 @@
 
 use std::ffi::CStr;
 use std::sync::Mutex;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use foldhash::HashMap;
 use kernelscope_wire::Event;
@@ -29,12 +29,20 @@ pub struct Site {
     pub name: &'static CStr,
     /// The hash of the values that its first launch was given, or one of the two marks below.
     values: AtomicU64,
+    /// Whether the driver is still to be asked about it. A library's kernels are not worth the wait.
+    is_to_be_asked_about: AtomicBool,
 }
 
 const NO_VALUES_YET: u64 = 0;
 const VALUES_DIFFER: u64 = 1;
 
 impl Site {
+    /// True once at most.
+    #[inline]
+    pub fn is_due_to_be_asked_about(&self) -> bool {
+        self.is_to_be_asked_about.load(Relaxed) && self.is_to_be_asked_about.swap(false, Relaxed)
+    }
+
     /// True for the first launch whose values differ from those of an earlier one.
     #[inline]
     pub fn is_first_to_differ(&self, hash: u64) -> bool {
@@ -122,7 +130,13 @@ impl Sites {
         sites.entry(shape).or_insert_with(|| {
             let id = define(name, shape, session, process);
             library.map(|name| process.sender.send_ordered(Event::Library { site: id, name }));
-            Box::leak(Box::new(Site { id, name, values: NO_VALUES_YET.into() }))
+            let is_to_be_asked_about = library.is_none().into();
+            Box::leak(Box::new(Site {
+                id,
+                name,
+                values: NO_VALUES_YET.into(),
+                is_to_be_asked_about,
+            }))
         })
     }
 }

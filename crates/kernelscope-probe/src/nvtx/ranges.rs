@@ -72,6 +72,10 @@ impl Open {
         Store::global().totals().header(Header::HoldsRanges).store(1, Relaxed);
         let message = if message.is_empty() { "(unnamed range)" } else { message };
         let Some(domain) = domain else { return scopes::enter(Name::Made(message)) };
+        // XLA has a range for each pass of each compile. A few hundred would fill the table of scopes.
+        if domain == "TSL" && message.starts_with("XlaPass") {
+            return None;
+        }
         self.name.clear();
         self.name.extend([domain, ":", message]);
         scopes::enter(Name::Made(&self.name))

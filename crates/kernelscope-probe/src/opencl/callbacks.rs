@@ -7,7 +7,8 @@ use std::sync::Arc;
 use super::builds::Build;
 use super::driver::{Driver, EventCallback};
 use super::ffi::{Handle, Opaque, SUCCESS, Status};
-use super::pending::Reach;
+use super::queue::Queue;
+use super::registry::Tracked;
 use crate::recorder::{Recorder, Thread};
 
 pub type ObjectCallback = unsafe extern "C-unwind" fn(Handle, Opaque);
@@ -18,8 +19,34 @@ struct Wrapped<Callback, Context> {
     context: Context,
 }
 
-fn note(work: impl FnOnce(&mut Recorder)) {
+/// Notes something, and then runs the program's callback, with the thread marked as inside one.
+fn in_callback(work: impl FnOnce(&mut Recorder), callback: impl FnOnce()) {
+    let set = |is_inside| {
+        let replace = |recorder: &mut Recorder| {
+            std::mem::replace(&mut recorder.opencl.is_in_callback, is_inside)
+        };
+        Thread::current().and_then(|thread| thread.consult(replace))
+    };
+    let was_inside = set(true);
     Thread::current().and_then(|thread| thread.note(work));
+    callback();
+    was_inside.and_then(set);
+}
+
+/// Runs `work` at once, unless one of the probe's own calls has set the callback off. The program's
+/// code must not run under the probe's locks, so it then waits, and `event` is kept alive for it.
+fn outside_probe(driver: &'static Driver, event: Handle, work: impl FnOnce() + 'static) {
+    match Thread::current() {
+        Some(thread) if thread.is_noting() => {
+            driver.retain_event(event);
+            thread.postpone(Box::new(move || {
+                work();
+                Thread::current()
+                    .and_then(|thread| thread.consult(|_| driver.release_event(event)));
+            }));
+        }
+        _ => work(),
+    }
 }
 
 /// Registers a callback for an event's end through `register`.
@@ -33,9 +60,11 @@ pub fn wrap_event(
     unsafe extern "C-unwind" fn stand_in(event: Handle, status: i32, wrapped: Opaque) {
         // SAFETY: this is the box made below, and a driver calls an event's callback once.
         let Wrapped { callback, data, context } = *unsafe { Box::from_raw(wrapped as *mut Data) };
-        note(|recorder| recorder.event_ended(context, event, Some(status)));
         // SAFETY: this is the call that the program asked for.
-        unsafe { callback(event, status, data) };
+        let callback = move || unsafe { callback(event, status, data) };
+        let report =
+            move |recorder: &mut Recorder| recorder.event_ended(context, event, Some(status));
+        outside_probe(context, event, move || in_callback(report, callback));
     }
     register_boxed(Data { callback, data, context: driver }, |wrapped| {
         register(Some(stand_in), wrapped)
@@ -57,10 +86,7 @@ pub fn wrap_destructor(
         let destructor = move || unsafe { callback(memory, data) };
         match Thread::current() {
             Some(thread) if thread.is_noting() => thread.postpone(Box::new(destructor)),
-            _ => {
-                note(|recorder| recorder.sweep(Reach::Oldest));
-                destructor();
-            }
+            _ => in_callback(Recorder::sweep_if_few, destructor),
         }
     }
     let Some(callback) = callback else { return register(None, data) };
@@ -80,13 +106,21 @@ fn register_boxed<T>(data: T, register: impl FnOnce(Opaque) -> Status) -> Status
     status
 }
 
-pub fn report_when_ended(driver: &'static Driver, event: Handle) {
-    unsafe extern "C-unwind" fn ended(event: Handle, status: i32, driver: Opaque) {
-        // SAFETY: `when_ended` passes its driver, which is static.
-        let driver = unsafe { &*(driver as *const Driver) };
-        note(|recorder| recorder.event_ended(driver, event, Some(status)));
+/// The caller must hold a reference to `event`.
+pub fn report_when_ended(queue: &Arc<Tracked<Queue>>, event: Handle) {
+    type Data = Arc<Tracked<Queue>>;
+    unsafe extern "C-unwind" fn ended(event: Handle, status: i32, queue: Opaque) {
+        // SAFETY: this is the box made below, and a driver calls an event's callback once.
+        let queue = *unsafe { Box::from_raw(queue as *mut Data) };
+        outside_probe(queue.driver, event, move || {
+            let reach = queue.through(event, Some(status));
+            in_callback(
+                |recorder| _ = recorder.poll(|output| queue.pending.report(reach, output)),
+                || {},
+            );
+        });
     }
-    driver.when_ended(event, ended);
+    register_boxed(Data::clone(queue), |data| queue.driver.when_ended(event, ended, data));
 }
 
 /// The callback and data to give to the driver in place of the program's.
@@ -99,9 +133,9 @@ pub fn wrap_build(
     unsafe extern "C-unwind" fn stand_in(program: Handle, wrapped: Opaque) {
         // SAFETY: this is the box leaked below.
         let Wrapped { callback, data, context } = unsafe { &*(wrapped as *const Data) };
-        note(|recorder| context.called_back(program, recorder.process));
         // SAFETY: this is the call that the program asked for.
-        unsafe { callback(program, *data) };
+        let callback = || unsafe { callback(program, *data) };
+        in_callback(|recorder| context.called_back(program, recorder.process), callback);
     }
     // Leaked, 80 bytes a build: drivers differ in whether, and how often, they call back.
     (Some(stand_in), Box::into_raw(Box::new(Data { callback, data, context: build })) as Opaque)

@@ -32,11 +32,13 @@ pub struct Command {
     pub work: Work,
     /// A callback reports it as soon as it ends.
     pub is_watched: bool,
+    /// It waits for events that its place in the queue does not imply.
+    pub has_dependencies: bool,
 }
 
 impl Command {
     pub fn new(event: Handle, call: u32, at: u64, work: Work) -> Self {
-        Self { event, call, at, work, is_watched: false }
+        Self { event, call, at, work, is_watched: false, has_dependencies: false }
     }
 }
 

@@ -7,6 +7,7 @@ use kernelscope_wire::Event;
 
 use super::driver::{Driver, Query};
 use super::ffi::*;
+use super::polling::Polling;
 use crate::lock;
 use crate::process::Process;
 
@@ -15,11 +16,12 @@ pub struct Device {
     pub handle: Handle,
     pub id: u32,
     pub is_cpu: bool,
+    pub polling: Polling,
 }
 
-/// Ids by root device, whose handles last as long as the process.
+/// By root device, whose handles last as long as the process.
 #[derive(Default)]
-pub struct Devices(Mutex<HashMap<Handle, u32>>);
+pub struct Devices(Mutex<HashMap<Handle, Device>>);
 
 impl Device {
     /// A sub-device counts as the device that it is part of. Null stands for an unknown device.
@@ -28,13 +30,15 @@ impl Device {
             driver.value::<Handle>(Query::Device(*device), DEVICE_PARENT_DEVICE)?.non_null()
         };
         let root = std::iter::successors(Some(handle), parent).take(64).last().unwrap_or(handle);
-        let ids = &process.opencl.devices.0;
-        let known = lock(ids).get(&root).copied();
-        let id = known.unwrap_or_else(|| {
-            let id = define(root, driver, process);
-            *lock(ids).entry(root).or_insert(id)
+        let devices = &process.opencl.devices.0;
+        let known = lock(devices).get(&root).copied();
+        let root = known.unwrap_or_else(|| {
+            let is_cpu = is_cpu(root, driver);
+            let polling = Polling::of(&platform_name(root, driver).unwrap_or_default(), is_cpu);
+            let new = Self { handle: root, id: define(root, driver, process), is_cpu, polling };
+            *lock(devices).entry(root).or_insert(new)
         });
-        Self { handle, id, is_cpu: is_cpu(root, driver) }
+        Self { handle, ..root }
     }
 }
 

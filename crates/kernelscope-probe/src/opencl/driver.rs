@@ -262,14 +262,13 @@ impl Driver {
         (status == SUCCESS).then_some(event)
     }
 
-    /// Has `callback` called with this driver as its data once `event` has ended.
-    pub fn when_ended(&'static self, event: Handle, callback: EventCallback) {
-        type Real =
-            unsafe extern "C-unwind" fn(Handle, i32, EventCallback, *const Driver) -> Status;
+    /// Has `callback` called with `data` once `event` has ended.
+    pub fn when_ended(&self, event: Handle, callback: EventCallback, data: Opaque) -> Status {
+        type Real = unsafe extern "C-unwind" fn(Handle, i32, EventCallback, Opaque) -> Status;
         // SAFETY: the entry is null or has this signature, and the caller holds the event.
         unsafe {
             let real = transmute::<usize, Option<Real>>(self.entry(SET_EVENT_CALLBACK));
-            real.map(|real| real(event, COMPLETE, callback, self));
+            real.map_or(INVALID_VALUE, |real| real(event, COMPLETE, callback, data))
         }
     }
 }

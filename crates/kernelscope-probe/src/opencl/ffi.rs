@@ -29,6 +29,8 @@ impl Handle {
 pub struct In<T>(*const T);
 
 impl<T: Copy> In<T> {
+    pub const NULL: Self = Self(std::ptr::null());
+
     /// Stands in for one of the program's pointers while `call` runs.
     pub fn lend<R>(items: &[T], call: impl FnOnce(Self) -> R) -> R {
         call(Self(items.as_ptr()))

@@ -16,12 +16,16 @@ mod enqueue;
 mod entry;
 mod ffi;
 mod hooks;
+mod in_flight;
 mod kernel;
 mod memory;
 mod pending;
+mod polling;
 mod queue;
+mod queue_set;
 mod registry;
 mod sampling;
+mod sweeps;
 
 use std::sync::Mutex;
 
@@ -74,6 +78,8 @@ pub struct Caches {
     queues: Cache<queue::Queue, pending::Lane>,
     kernels: Cache<kernel::Kernel, Option<kernel::LastSite>>,
     memory_keys: Vec<u64>,
-    commands: u64,
+    /// Since its last sweep of all queues.
+    commands: usize,
+    is_in_callback: bool,
     launcher: sampling::Launcher,
 }

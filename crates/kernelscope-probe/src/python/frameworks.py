@@ -15,8 +15,6 @@ if TYPE_CHECKING:
     PROBE = b""
 
 HIT, MISS, OTHER = b"HM-"
-# A file's time can lag the clock by one of the system's ticks.
-FILE_CLOCK_SLACK_NS = 10_000_000
 
 
 def probe() -> "Any":
@@ -32,6 +30,12 @@ def report(cache: str, step: int, nanoseconds: float) -> None:
     probe().kernelscope_built(cache.encode(), step, duration)
 
 
+def hand_over(profiler: str) -> "Any":
+    function = probe().kernelscope_hand_over_cupti
+    function.restype = sys.modules["ctypes"].c_char_p
+    return function(profiler.encode())
+
+
 def quietly(function: "Callable[..., object]", *arguments: "Any") -> None:
     try:
         function(*arguments)
@@ -45,14 +49,17 @@ def wrap(
     before: "Callable[..., object]" = lambda *_: None,
     after: "Callable[[Any, int], object]" = lambda *_: None,
 ) -> None:
-    """`before` gets the function's arguments, and `after` its result and the time of its start."""
+    """`before` gets the function's arguments, and `after` its result, if any, and its start."""
     original = getattr(owner, name)
 
     def wrapper(*arguments: "Any", **keywords: "Any") -> "Any":
         quietly(before, *arguments)
         began = now_ns()
-        result = original(*arguments, **keywords)
-        quietly(after, result, began)
+        result = None
+        try:
+            result = original(*arguments, **keywords)
+        finally:
+            quietly(after, result, began)
         return result
 
     sys.modules["functools"].update_wrapper(wrapper, original, updated=())
@@ -61,6 +68,7 @@ def wrap(
 
 
 def listen_to_triton(knobs: "Any") -> None:
+    """Inductor's workers inherit the listener, since their parent starts CUDA before it forks them."""
     earlier = knobs.compilation.listener
 
     def note(about: "Any") -> None:
@@ -72,38 +80,6 @@ def listen_to_triton(knobs: "Any") -> None:
             earlier(**about)
 
     knobs.compilation.listener = listener
-
-
-def listen_to_inductors_workers(async_compile: "Any") -> None:
-    """They are other processes, which never start CUDA. A cubin that is older than the request
-    was in Triton's cache."""
-
-    def note(future: "Any", began: int) -> None:
-        tuner, microseconds = future.result()
-        folder = sys.modules["torch._inductor.runtime.runtime_utils"].triton_cache_dir
-        key = sys.modules["torch._inductor.runtime.runtime_utils"].triton_hash_to_path_key
-        os = sys.modules["os"]
-        root = folder(tuner.triton_meta.get("device", 0))
-        paths = [os.path.join(root, key(result.kernel.hash)) for result in tuner.compile_results]
-        newest = max(
-            entry.stat().st_mtime_ns
-            for path in paths
-            for entry in list(os.scandir(path))
-            if entry.name.endswith(".cubin")
-        )
-        report(
-            "triton", MISS if newest >= began - FILE_CLOCK_SLACK_NS else HIT, 1000 * microseconds
-        )
-
-    seen = sys.modules["weakref"].WeakSet()
-
-    def submitted(result: "Any", began: int) -> None:
-        future = getattr(result, "future", None)
-        if future is not None and future not in seen:
-            seen.add(future)
-            future.add_done_callback(lambda future: quietly(note, future, began))
-
-    wrap(async_compile.AsyncCompile, "triton", after=submitted)
 
 
 def listen_to_inductors_cache(codecache: "Any") -> None:
@@ -143,22 +119,33 @@ def watch_pytorchs_allocator(_: object) -> None:
 def make_way_for_pytorch(profiler: "Any") -> None:
     def before(_: object, activities: "Any") -> None:
         if profiler.ProfilerActivity.CUDA in activities:
-            probe().kernelscope_hand_over_cupti(b"torch.profiler")
+            hand_over("torch.profiler")
 
     wrap(profiler, "_prepare_profiler", before=before)
 
 
 def make_way_for_proton(profile: "Any") -> None:
-    def before(*arguments: object) -> None:
-        if "instrumentation" not in arguments:
-            probe().kernelscope_hand_over_cupti(b"Proton")
+    """Proton brings its own copy of CUPTI, and the driver admits only the first copy that a process
+    uses. So Proton is pointed to the probe's while it starts."""
+    os, links = sys.modules["os"], []
+    variable = "TRITON_CUPTI_LIB_PATH"
 
-    wrap(profile.libproton, "start", before=before)
+    def before(*arguments: object) -> None:
+        if "instrumentation" not in arguments and (cupti := hand_over("Proton")):
+            links.append(sys.modules["tempfile"].TemporaryDirectory())
+            os.symlink(os.path.abspath(cupti), os.path.join(links[-1].name, "libcupti.so"))
+            os.putenv(variable, links[-1].name)
+
+    def after(*_: object) -> None:
+        links.pop().cleanup()
+        os.putenv(variable, os.environ[variable])
+
+    wrap(profile.libproton, "start", before, after)
 
 
 def make_way_for_jax(profiler: "Any") -> None:
     def before(*_: object) -> None:
-        probe().kernelscope_hand_over_cupti(b"JAX's profiler")
+        hand_over("JAX's profiler")
 
     wrap(profiler._profiler, "ProfilerSession", before=before)
 
@@ -171,7 +158,6 @@ class ImportWatcher:
         self.awaited: dict[str, tuple[str, Callable[[Any], None]]] = {
             "jax._src.profiler": ("_profiler", make_way_for_jax),
             "torch._dynamo.callback": ("callback_handler", listen_to_dynamo),
-            "torch._inductor.async_compile": ("AsyncCompile", listen_to_inductors_workers),
             "torch._inductor.codecache": ("FxGraphCache", listen_to_inductors_cache),
             "torch._inductor.compile_fx": ("fx_codegen_and_compile", listen_to_inductors_compiles),
             "torch.autograd.profiler": ("_prepare_profiler", make_way_for_pytorch),

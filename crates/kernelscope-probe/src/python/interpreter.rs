@@ -5,6 +5,8 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 use std::marker::PhantomData;
 use std::ptr::{NonNull, null_mut};
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::Relaxed;
 
 use crate::libraries::Library;
 use crate::process::Process;
@@ -25,7 +27,7 @@ macro_rules! interpreter {
                     // SAFETY: the type is the one in CPython's stable ABI, and its library stays loaded.
                     $name: unsafe {
                         let name = CStr::from_bytes_with_nul(concat!(stringify!($name), "\0").as_bytes());
-                        std::mem::transmute::<Raw, $type>(program.symbol(name.ok()?)? as Raw)
+                        std::mem::transmute_copy::<Raw, $type>(&(program.symbol(name.ok()?)? as Raw))
                     },
                 )*})
             }
@@ -50,7 +52,7 @@ interpreter! {
     PyErr_ExceptionMatches: unsafe extern "C" fn(Raw) -> c_int;
     PyErr_Clear: unsafe extern "C" fn();
     PyErr_Occurred: unsafe extern "C" fn() -> Raw;
-    PyExc_Exception: &'static usize;
+    PyExc_Exception: &'static AtomicPtr<c_void>;
 }
 
 /// Work for the interpreter's main thread, between two of its instructions.
@@ -109,7 +111,7 @@ pub unsafe fn run_locked<J: Job>() -> c_int {
     // SAFETY: the caller holds the lock.
     unsafe {
         if !(interpreter.PyErr_Occurred)().is_null()
-            && (interpreter.PyErr_ExceptionMatches)(*interpreter.PyExc_Exception as Raw) == 0
+            && (interpreter.PyErr_ExceptionMatches)(interpreter.PyExc_Exception.load(Relaxed)) == 0
         {
             return -1;
         }

@@ -37,10 +37,13 @@ unsafe extern "C" fn kernelscope_built(cache: *const c_char, step: u8, duration_
     });
 }
 
+/// Returns the path of the CUPTI that the probe has used, or null.
+///
 /// # Safety
 /// `profiler` must be a C string.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn kernelscope_hand_over_cupti(profiler: *const c_char) {
+unsafe extern "C" fn kernelscope_hand_over_cupti(profiler: *const c_char) -> *const c_char {
     // SAFETY: the caller vouches for it.
-    cuda::hand_over(&unsafe { CStr::from_ptr(profiler) }.to_string_lossy());
+    let path = cuda::hand_over(&unsafe { CStr::from_ptr(profiler) }.to_string_lossy());
+    path.map_or(std::ptr::null(), CStr::as_ptr)
 }

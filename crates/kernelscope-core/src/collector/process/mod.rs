@@ -180,12 +180,16 @@ impl ProcessTotals {
                 let site = Site::new(device, is_cpu, self.memory.kernel(device, &name), key);
                 define(&mut self.sites, id, site)?;
             }
-            Event::Resources { site, registers, local_memory_bytes, private_memory_bytes } => {
-                defined(&mut self.sites, site)?.uses(
-                    registers,
-                    local_memory_bytes,
-                    private_memory_bytes,
-                );
+            Event::Resources { site, registers, local_memory_bytes } => {
+                if let Some(key) = defined(&mut self.sites, site)?.key_if_sized() {
+                    (key.registers, key.local_memory_bytes) =
+                        (Some(registers), Some(local_memory_bytes));
+                }
+            }
+            Event::PrivateMemory { site, bytes } => {
+                if let Some(key) = defined(&mut self.sites, site)?.key_if_sized() {
+                    key.private_memory_bytes = Some(bytes);
+                }
             }
             Event::Capacity {
                 device,

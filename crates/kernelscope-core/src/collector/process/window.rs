@@ -62,6 +62,7 @@ impl ProcessTotals {
             | Event::Device { .. }
             | Event::Site { .. }
             | Event::Resources { .. }
+            | Event::PrivateMemory { .. }
             | Event::Capacity { .. }
             | Event::Library { .. }
             | Event::ValuesDiffer { .. }

@@ -72,9 +72,9 @@ hooks! {
     };
     128 clEnqueueSVMFree(
         queue: Handle, count: u32, addresses: In<usize>, callback: Opaque, data: Opaque,
-        waits: u32, wait_list: Opaque, event: Out<Handle>,
+        waits: u32, wait_list: In<Handle>, event: Out<Handle>,
     ) -> Status = |call, real(event)| {
-        let status = marker(call, Enqueue::new(queue, waits, event), real);
+        let status = marker(call, Enqueue::new(queue, waits, wait_list, event), real);
         // With a callback, it is the program that frees them.
         if status == SUCCESS && callback == 0 {
             let (process, addresses) = (call.process(), addresses.slice(count as usize));
@@ -153,7 +153,7 @@ fn release(recorder: &mut Recorder, handle: Handle) -> bool {
     let released = memory.release(handle, recorder.process);
     // On some drivers an event keeps its buffers alive.
     if released != Released::NotYet && memory.has_destructors() {
-        recorder.let_go_when_ended();
+        recorder.watch_all_queues();
     }
     released == Released::Allocation
 }

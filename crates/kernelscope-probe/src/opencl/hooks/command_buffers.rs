@@ -20,17 +20,16 @@ hooks! {
             lock(&recorder.process.opencl.command_buffers).insert(buffer, queues.slice(count as usize).to_vec());
         });
     151 clEnqueueCommandBufferKHR(
-        count: u32, queues: In<Handle>, buffer: Handle, waits: u32, wait_list: Opaque, event: Out<Handle>,
+        count: u32, queues: In<Handle>, buffer: Handle, waits: u32, wait_list: In<Handle>, event: Out<Handle>,
     ) -> Status = |call, real(event)|
-        launch(call, queues.slice(count as usize), buffer, waits, event, real);
+        launch(call, queues.slice(count as usize), buffer, Enqueue::new(Handle::NULL, waits, wait_list, event), real);
 }
 
 fn launch(
     call: &Call,
     queues: &[Handle],
     buffer: Handle,
-    waits: u32,
-    event: Out<Handle>,
+    enqueue: Enqueue,
     real: impl FnOnce(Out<Handle>) -> Status,
 ) -> Status {
     let objects = &call.process().opencl;
@@ -39,10 +38,11 @@ fn launch(
     let queue = queues.first().copied().unwrap_or_default();
     // Elsewhere a marker does not end when the buffer's work can begin. Nor can it share a wait
     // list: if the driver then refused the buffer, it would be left blocking the queue.
-    let can_mark =
-        waits == 0 && queues.len() == 1 && objects.queues.get(queue).is_some_and(|q| q.is_in_order);
+    let can_mark = enqueue.waits == 0
+        && queues.len() == 1
+        && objects.queues.get(queue).is_some_and(|q| q.is_in_order);
     let mut marker = call.note(|_| call.driver.marker(can_mark.then_some(queue)?)).flatten();
-    let enqueue = Enqueue { queue, blocking: false, waits_for_events: true, event };
+    let enqueue = Enqueue { queue, ..enqueue };
     let status = launch_named(call, enqueue, "(command buffer)", real, |recorder, site, at| {
         recorder.stream.send(Event::Launch { site, at, memory: None });
         Work::Span { site, opener: marker.take().unwrap_or_default() }

@@ -11,7 +11,8 @@ use crate::opencl::door::hooks;
 use crate::opencl::driver::EventCallback;
 use crate::opencl::enqueue::Enqueue;
 use crate::opencl::ffi::*;
-use crate::opencl::pending::Reach;
+use crate::opencl::pending::{Output, Reach};
+use crate::opencl::sweeps::with_dependencies;
 
 hooks! {
     41 clWaitForEvents(count: u32, events: In<Handle>) -> Status
@@ -29,17 +30,17 @@ hooks! {
         });
 
     62 clEnqueueMarker(queue: Handle, event: Out<Handle>) -> Status
-        = |call, real(event)| marker(call, Enqueue::new(queue, 0, event), real);
-    63 clEnqueueWaitForEvents(queue: Handle, waits: u32, wait_list: Opaque) -> Status
-        = |call, real()| marker(call, Enqueue::new(queue, waits, Out::NULL), |_| real());
-    105 clEnqueueMarkerWithWaitList(queue: Handle, waits: u32, wait_list: Opaque, event: Out<Handle>) -> Status
-        = |call, real(event)| marker(call, Enqueue::new(queue, waits, event), real);
-    106 clEnqueueBarrierWithWaitList(queue: Handle, waits: u32, wait_list: Opaque, event: Out<Handle>) -> Status
-        = |call, real(event)| marker(call, Enqueue::new(queue, waits, event), real);
-    72 clEnqueueAcquireGLObjects(queue: Handle, count: u32, objects: Opaque, waits: u32, wait_list: Opaque, event: Out<Handle>) -> Status
-        = |call, real(event)| marker(call, Enqueue::new(queue, waits, event), real);
-    73 clEnqueueReleaseGLObjects(queue: Handle, count: u32, objects: Opaque, waits: u32, wait_list: Opaque, event: Out<Handle>) -> Status
-        = |call, real(event)| marker(call, Enqueue::new(queue, waits, event), real);
+        = |call, real(event)| marker(call, Enqueue::new(queue, 0, In::NULL, event), real);
+    63 clEnqueueWaitForEvents(queue: Handle, waits: u32, wait_list: In<Handle>) -> Status
+        = |call, real()| marker(call, Enqueue::new(queue, waits, wait_list, Out::NULL), |_| real());
+    105 clEnqueueMarkerWithWaitList(queue: Handle, waits: u32, wait_list: In<Handle>, event: Out<Handle>) -> Status
+        = |call, real(event)| marker(call, Enqueue::new(queue, waits, wait_list, event), real);
+    106 clEnqueueBarrierWithWaitList(queue: Handle, waits: u32, wait_list: In<Handle>, event: Out<Handle>) -> Status
+        = |call, real(event)| marker(call, Enqueue::new(queue, waits, wait_list, event).barrier(), real);
+    72 clEnqueueAcquireGLObjects(queue: Handle, count: u32, objects: Opaque, waits: u32, wait_list: In<Handle>, event: Out<Handle>) -> Status
+        = |call, real(event)| marker(call, Enqueue::new(queue, waits, wait_list, event), real);
+    73 clEnqueueReleaseGLObjects(queue: Handle, count: u32, objects: Opaque, waits: u32, wait_list: In<Handle>, event: Out<Handle>) -> Status
+        = |call, real(event)| marker(call, Enqueue::new(queue, waits, wait_list, event), real);
 }
 
 /// A command that is not timed. It gets no event that the program did not ask for.
@@ -82,9 +83,12 @@ fn info(
             }
         }
         EVENT_REFERENCE_COUNT => {
+            let output = Output::new(&mut recorder.stream, recorder.opencl.is_in_callback);
             if let Some(queue) =
                 recorder.opencl.queues.of_event(event, call.driver, recorder.process)
-                && let Some(count) = queue.pending.references_to(event, &mut recorder.stream)
+                && let Some(count) = with_dependencies(recorder.process, output, |output| {
+                    queue.pending.references_to(event, output)
+                })
             {
                 value.write_as(0, count);
             }

@@ -55,17 +55,17 @@ hooks! {
 
     59 clEnqueueNDRangeKernel(
         queue: Handle, kernel: Handle, dimensions: u32, offset: Opaque, global: In<usize>, local: In<usize>,
-        waits: u32, wait_list: Opaque, event: Out<Handle>,
+        waits: u32, wait_list: In<Handle>, event: Out<Handle>,
     ) -> Status = |call, real(event)| {
         let shape = || Shape::new(global.slice(dimensions as usize), local.slice(dimensions as usize));
-        launch(call, Enqueue::new(queue, waits, event), kernel, shape, real)
+        launch(call, Enqueue::new(queue, waits, wait_list, event), kernel, shape, real)
     };
-    60 clEnqueueTask(queue: Handle, kernel: Handle, waits: u32, wait_list: Opaque, event: Out<Handle>) -> Status
-        = |call, real(event)| launch(call, Enqueue::new(queue, waits, event), kernel, || Shape::new(&[1], &[1]), real);
+    60 clEnqueueTask(queue: Handle, kernel: Handle, waits: u32, wait_list: In<Handle>, event: Out<Handle>) -> Status
+        = |call, real(event)| launch(call, Enqueue::new(queue, waits, wait_list, event), kernel, || Shape::new(&[1], &[1]), real);
     61 clEnqueueNativeKernel(
         queue: Handle, function: Opaque, arguments: Opaque, size: usize, count: u32, objects: In<Handle>,
-        places: Opaque, waits: u32, wait_list: Opaque, event: Out<Handle>,
-    ) -> Status = |call, real(event)| launch_native(call, Enqueue::new(queue, waits, event), count, objects, real);
+        places: Opaque, waits: u32, wait_list: In<Handle>, event: Out<Handle>,
+    ) -> Status = |call, real(event)| launch_native(call, Enqueue::new(queue, waits, wait_list, event), count, objects, real);
 }
 
 fn create_all(

@@ -9,7 +9,7 @@ use crate::opencl::call::Call;
 use crate::opencl::door::hooks;
 use crate::opencl::driver::Query;
 use crate::opencl::ffi::*;
-use crate::opencl::pending::Reach;
+use crate::opencl::pending::{Output, Reach};
 use crate::opencl::queue::Queues;
 
 hooks! {
@@ -84,13 +84,15 @@ fn create_from_list(call: &Call, original: In<u64>, real: impl Fn(In<u64>) -> Ha
 fn release(call: &Call, handle: Handle, real: impl FnOnce() -> Status) -> Status {
     let released = call.note(|recorder| {
         let queue = recorder.process.opencl.queues.get(handle).filter(|queue| queue.release())?;
-        queue.pending.report(Reach::All, &mut recorder.stream);
+        recorder.poll(|output| queue.pending.report(Reach::All, output));
         Some(queue)
     });
     call.then(real, |recorder, _| {
         if let Some(queue) = released.flatten() {
-            queue.let_go_when_ended(&mut recorder.stream);
-            recorder.sweep(Reach::InPassing);
+            recorder.watch(&queue);
+            if recorder.process.opencl.queues.busy.has_grown() {
+                recorder.sweep_in_passing();
+            }
         }
     })
 }
@@ -107,12 +109,13 @@ fn release_context(call: &Call, context: Handle, real: impl FnOnce() -> Status) 
 
 fn finish(call: &Call, handle: Handle, real: impl FnOnce() -> Status) -> Status {
     call.timed(Role::Wait, real, |recorder, returned| {
-        let process = recorder.process;
+        let (process, is_in_callback) = (recorder.process, recorder.opencl.is_in_callback);
         // After an error the handle may be no queue at all, yet commands may have ended.
         if returned.result != SUCCESS {
             recorder.sweep(Reach::Oldest);
         } else if let Some(queue) = recorder.opencl.queues.live(handle, call.driver, process) {
-            queue.learnt(Reach::Oldest, process, &mut recorder.stream);
+            let output = Output::new(&mut recorder.stream, is_in_callback);
+            queue.report_ended(Reach::Before(returned.start), process, output);
         }
     })
 }

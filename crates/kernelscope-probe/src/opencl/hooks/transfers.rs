@@ -43,153 +43,153 @@ fn whole(memory: Handle, how: Touch, host: Opaque) -> Event<'static> {
 hooks! {
     48 clEnqueueReadBuffer(
         queue: Handle, buffer: Handle, blocking: u32, offset: usize, size: usize, host: Opaque,
-        waits: u32, wait_list: Opaque, event: Out<Handle>,
+        waits: u32, wait_list: In<Handle>, event: Out<Handle>,
     ) -> Status = |call, real(event)|
-        transfer(call, Enqueue::new(queue, waits, event).blocking(blocking), DeviceToHost, Bytes(size),
+        transfer(call, Enqueue::new(queue, waits, wait_list, event).blocking(blocking), DeviceToHost, Bytes(size),
             &[part(buffer, Touch::Download, offset, size, host)], real);
     49 clEnqueueWriteBuffer(
         queue: Handle, buffer: Handle, blocking: u32, offset: usize, size: usize, host: Opaque,
-        waits: u32, wait_list: Opaque, event: Out<Handle>,
+        waits: u32, wait_list: In<Handle>, event: Out<Handle>,
     ) -> Status = |call, real(event)|
-        transfer(call, Enqueue::new(queue, waits, event).blocking(blocking), HostToDevice, Bytes(size),
+        transfer(call, Enqueue::new(queue, waits, wait_list, event).blocking(blocking), HostToDevice, Bytes(size),
             &[part(buffer, Touch::Upload, offset, size, host)], real);
     50 clEnqueueCopyBuffer(
         queue: Handle, from: Handle, to: Handle, from_offset: usize, to_offset: usize, size: usize,
-        waits: u32, wait_list: Opaque, event: Out<Handle>,
+        waits: u32, wait_list: In<Handle>, event: Out<Handle>,
     ) -> Status = |call, real(event)|
-        transfer(call, Enqueue::new(queue, waits, event), DeviceToDevice, Bytes(size),
+        transfer(call, Enqueue::new(queue, waits, wait_list, event), DeviceToDevice, Bytes(size),
             &[part(from, Touch::Read, from_offset, size, 0), part(to, Touch::Write, to_offset, size, 0)], real);
     102 clEnqueueFillBuffer(
         queue: Handle, buffer: Handle, pattern: Opaque, pattern_size: usize, offset: usize, size: usize,
-        waits: u32, wait_list: Opaque, event: Out<Handle>,
+        waits: u32, wait_list: In<Handle>, event: Out<Handle>,
     ) -> Status = |call, real(event)|
-        transfer(call, Enqueue::new(queue, waits, event), Fill, Bytes(size),
+        transfer(call, Enqueue::new(queue, waits, wait_list, event), Fill, Bytes(size),
             &[part(buffer, Touch::Write, offset, size, 0)], real);
     56 clEnqueueMapBuffer(
         queue: Handle, buffer: Handle, blocking: u32, flags: u64, offset: usize, size: usize,
-        waits: u32, wait_list: Opaque, event: Out<Handle>, status: Opaque,
+        waits: u32, wait_list: In<Handle>, event: Out<Handle>, status: Opaque,
     ) -> usize = |call, real(event)|
-        transfer(call, Enqueue::new(queue, waits, event).blocking(blocking), Map, Bytes(size),
+        transfer(call, Enqueue::new(queue, waits, wait_list, event).blocking(blocking), Map, Bytes(size),
             &[part(buffer, Touch::Expose, offset, size, 0)], real);
     58 clEnqueueUnmapMemObject(
-        queue: Handle, memory: Handle, mapped: Opaque, waits: u32, wait_list: Opaque, event: Out<Handle>,
+        queue: Handle, memory: Handle, mapped: Opaque, waits: u32, wait_list: In<Handle>, event: Out<Handle>,
     ) -> Status = |call, real(event)|
-        transfer(call, Enqueue::new(queue, waits, event), Unmap, Unknown, &[], real);
+        transfer(call, Enqueue::new(queue, waits, wait_list, event), Unmap, Unknown, &[], real);
     104 clEnqueueMigrateMemObjects(
-        queue: Handle, count: u32, objects: Opaque, flags: u64, waits: u32, wait_list: Opaque, event: Out<Handle>,
+        queue: Handle, count: u32, objects: Opaque, flags: u64, waits: u32, wait_list: In<Handle>, event: Out<Handle>,
     ) -> Status = |call, real(event)|
-        transfer(call, Enqueue::new(queue, waits, event), Migrate, Unknown, &[], real);
+        transfer(call, Enqueue::new(queue, waits, wait_list, event), Migrate, Unknown, &[], real);
 
     86 clEnqueueReadBufferRect(
         queue: Handle, buffer: Handle, blocking: u32, origin: Opaque, host_origin: Opaque, region: In<usize>,
         row_pitch: usize, slice_pitch: usize, host_row_pitch: usize, host_slice_pitch: usize, host: Opaque,
-        waits: u32, wait_list: Opaque, event: Out<Handle>,
+        waits: u32, wait_list: In<Handle>, event: Out<Handle>,
     ) -> Status = |call, real(event)|
-        transfer(call, Enqueue::new(queue, waits, event).blocking(blocking), DeviceToHost, Rectangle(region),
+        transfer(call, Enqueue::new(queue, waits, wait_list, event).blocking(blocking), DeviceToHost, Rectangle(region),
             &[whole(buffer, Touch::Download, host)], real);
     87 clEnqueueWriteBufferRect(
         queue: Handle, buffer: Handle, blocking: u32, origin: Opaque, host_origin: Opaque, region: In<usize>,
         row_pitch: usize, slice_pitch: usize, host_row_pitch: usize, host_slice_pitch: usize, host: Opaque,
-        waits: u32, wait_list: Opaque, event: Out<Handle>,
+        waits: u32, wait_list: In<Handle>, event: Out<Handle>,
     ) -> Status = |call, real(event)|
-        transfer(call, Enqueue::new(queue, waits, event).blocking(blocking), HostToDevice, Rectangle(region),
+        transfer(call, Enqueue::new(queue, waits, wait_list, event).blocking(blocking), HostToDevice, Rectangle(region),
             &[whole(buffer, Touch::Upload, host)], real);
     88 clEnqueueCopyBufferRect(
         queue: Handle, from: Handle, to: Handle, from_origin: Opaque, to_origin: Opaque, region: In<usize>,
         from_row_pitch: usize, from_slice_pitch: usize, to_row_pitch: usize, to_slice_pitch: usize,
-        waits: u32, wait_list: Opaque, event: Out<Handle>,
+        waits: u32, wait_list: In<Handle>, event: Out<Handle>,
     ) -> Status = |call, real(event)|
-        transfer(call, Enqueue::new(queue, waits, event), DeviceToDevice, Rectangle(region),
+        transfer(call, Enqueue::new(queue, waits, wait_list, event), DeviceToDevice, Rectangle(region),
             &[whole(from, Touch::Read, 0), whole(to, Touch::Write, 0)], real);
 
     51 clEnqueueReadImage(
         queue: Handle, image: Handle, blocking: u32, origin: Opaque, region: In<usize>, row_pitch: usize,
-        slice_pitch: usize, host: Opaque, waits: u32, wait_list: Opaque, event: Out<Handle>,
+        slice_pitch: usize, host: Opaque, waits: u32, wait_list: In<Handle>, event: Out<Handle>,
     ) -> Status = |call, real(event)|
-        transfer(call, Enqueue::new(queue, waits, event).blocking(blocking), DeviceToHost, Pixels(image, region),
+        transfer(call, Enqueue::new(queue, waits, wait_list, event).blocking(blocking), DeviceToHost, Pixels(image, region),
             &[whole(image, Touch::Download, host)], real);
     52 clEnqueueWriteImage(
         queue: Handle, image: Handle, blocking: u32, origin: Opaque, region: In<usize>, row_pitch: usize,
-        slice_pitch: usize, host: Opaque, waits: u32, wait_list: Opaque, event: Out<Handle>,
+        slice_pitch: usize, host: Opaque, waits: u32, wait_list: In<Handle>, event: Out<Handle>,
     ) -> Status = |call, real(event)|
-        transfer(call, Enqueue::new(queue, waits, event).blocking(blocking), HostToDevice, Pixels(image, region),
+        transfer(call, Enqueue::new(queue, waits, wait_list, event).blocking(blocking), HostToDevice, Pixels(image, region),
             &[whole(image, Touch::Upload, host)], real);
     53 clEnqueueCopyImage(
         queue: Handle, image: Handle, to: Handle, from_origin: Opaque, to_origin: Opaque, region: In<usize>,
-        waits: u32, wait_list: Opaque, event: Out<Handle>,
+        waits: u32, wait_list: In<Handle>, event: Out<Handle>,
     ) -> Status = |call, real(event)|
-        transfer(call, Enqueue::new(queue, waits, event), DeviceToDevice, Pixels(image, region),
+        transfer(call, Enqueue::new(queue, waits, wait_list, event), DeviceToDevice, Pixels(image, region),
             &[whole(image, Touch::Read, 0), whole(to, Touch::Write, 0)], real);
     54 clEnqueueCopyImageToBuffer(
         queue: Handle, image: Handle, buffer: Handle, origin: Opaque, region: In<usize>, offset: usize,
-        waits: u32, wait_list: Opaque, event: Out<Handle>,
+        waits: u32, wait_list: In<Handle>, event: Out<Handle>,
     ) -> Status = |call, real(event)|
-        transfer(call, Enqueue::new(queue, waits, event), DeviceToDevice, Pixels(image, region),
+        transfer(call, Enqueue::new(queue, waits, wait_list, event), DeviceToDevice, Pixels(image, region),
             &[whole(image, Touch::Read, 0), whole(buffer, Touch::Write, 0)], real);
     55 clEnqueueCopyBufferToImage(
         queue: Handle, buffer: Handle, image: Handle, offset: usize, origin: Opaque, region: In<usize>,
-        waits: u32, wait_list: Opaque, event: Out<Handle>,
+        waits: u32, wait_list: In<Handle>, event: Out<Handle>,
     ) -> Status = |call, real(event)|
-        transfer(call, Enqueue::new(queue, waits, event), DeviceToDevice, Pixels(image, region),
+        transfer(call, Enqueue::new(queue, waits, wait_list, event), DeviceToDevice, Pixels(image, region),
             &[whole(buffer, Touch::Read, 0), whole(image, Touch::Write, 0)], real);
     103 clEnqueueFillImage(
         queue: Handle, image: Handle, colour: Opaque, origin: Opaque, region: In<usize>,
-        waits: u32, wait_list: Opaque, event: Out<Handle>,
+        waits: u32, wait_list: In<Handle>, event: Out<Handle>,
     ) -> Status = |call, real(event)|
-        transfer(call, Enqueue::new(queue, waits, event), Fill, Pixels(image, region),
+        transfer(call, Enqueue::new(queue, waits, wait_list, event), Fill, Pixels(image, region),
             &[whole(image, Touch::Write, 0)], real);
     57 clEnqueueMapImage(
         queue: Handle, image: Handle, blocking: u32, flags: u64, origin: Opaque, region: In<usize>,
-        row_pitch: Opaque, slice_pitch: Opaque, waits: u32, wait_list: Opaque, event: Out<Handle>, status: Opaque,
+        row_pitch: Opaque, slice_pitch: Opaque, waits: u32, wait_list: In<Handle>, event: Out<Handle>, status: Opaque,
     ) -> usize = |call, real(event)|
-        transfer(call, Enqueue::new(queue, waits, event).blocking(blocking), Map, Pixels(image, region),
+        transfer(call, Enqueue::new(queue, waits, wait_list, event).blocking(blocking), Map, Pixels(image, region),
             &[whole(image, Touch::Expose, 0)], real);
 
     129 clEnqueueSVMMemcpy(
         queue: Handle, blocking: u32, to: usize, from: usize, size: usize,
-        waits: u32, wait_list: Opaque, event: Out<Handle>,
+        waits: u32, wait_list: In<Handle>, event: Out<Handle>,
     ) -> Status = |call, real(event)|
-        transfer(call, Enqueue::new(queue, waits, event).blocking(blocking), direction(call, to, from), Bytes(size), &[], real);
+        transfer(call, Enqueue::new(queue, waits, wait_list, event).blocking(blocking), direction(call, to, from), Bytes(size), &[], real);
     159 clEnqueueMemcpyINTEL(
         queue: Handle, blocking: u32, to: usize, from: usize, size: usize,
-        waits: u32, wait_list: Opaque, event: Out<Handle>,
+        waits: u32, wait_list: In<Handle>, event: Out<Handle>,
     ) -> Status = |call, real(event)|
-        transfer(call, Enqueue::new(queue, waits, event).blocking(blocking), direction(call, to, from), Bytes(size), &[], real);
+        transfer(call, Enqueue::new(queue, waits, wait_list, event).blocking(blocking), direction(call, to, from), Bytes(size), &[], real);
     130 clEnqueueSVMMemFill(
         queue: Handle, address: usize, pattern: Opaque, pattern_size: usize, size: usize,
-        waits: u32, wait_list: Opaque, event: Out<Handle>,
+        waits: u32, wait_list: In<Handle>, event: Out<Handle>,
     ) -> Status = |call, real(event)|
-        transfer(call, Enqueue::new(queue, waits, event), Fill, Bytes(size), &[], real);
+        transfer(call, Enqueue::new(queue, waits, wait_list, event), Fill, Bytes(size), &[], real);
     160 clEnqueueMemFillINTEL(
         queue: Handle, address: usize, pattern: Opaque, pattern_size: usize, size: usize,
-        waits: u32, wait_list: Opaque, event: Out<Handle>,
+        waits: u32, wait_list: In<Handle>, event: Out<Handle>,
     ) -> Status = |call, real(event)|
-        transfer(call, Enqueue::new(queue, waits, event), Fill, Bytes(size), &[], real);
+        transfer(call, Enqueue::new(queue, waits, wait_list, event), Fill, Bytes(size), &[], real);
     161 clEnqueueMemsetINTEL(
-        queue: Handle, address: usize, value: i32, size: usize, waits: u32, wait_list: Opaque, event: Out<Handle>,
+        queue: Handle, address: usize, value: i32, size: usize, waits: u32, wait_list: In<Handle>, event: Out<Handle>,
     ) -> Status = |call, real(event)|
-        transfer(call, Enqueue::new(queue, waits, event), Fill, Bytes(size), &[], real);
+        transfer(call, Enqueue::new(queue, waits, wait_list, event), Fill, Bytes(size), &[], real);
     131 clEnqueueSVMMap(
         queue: Handle, blocking: u32, flags: u64, address: usize, size: usize,
-        waits: u32, wait_list: Opaque, event: Out<Handle>,
+        waits: u32, wait_list: In<Handle>, event: Out<Handle>,
     ) -> Status = |call, real(event)|
-        transfer(call, Enqueue::new(queue, waits, event).blocking(blocking), Map, Bytes(size), &[], real);
+        transfer(call, Enqueue::new(queue, waits, wait_list, event).blocking(blocking), Map, Bytes(size), &[], real);
     132 clEnqueueSVMUnmap(
-        queue: Handle, address: usize, waits: u32, wait_list: Opaque, event: Out<Handle>,
+        queue: Handle, address: usize, waits: u32, wait_list: In<Handle>, event: Out<Handle>,
     ) -> Status = |call, real(event)|
-        transfer(call, Enqueue::new(queue, waits, event), Unmap, Unknown, &[], real);
+        transfer(call, Enqueue::new(queue, waits, wait_list, event), Unmap, Unknown, &[], real);
     139 clEnqueueSVMMigrateMem(
         queue: Handle, count: u32, addresses: Opaque, sizes: Opaque, flags: u64,
-        waits: u32, wait_list: Opaque, event: Out<Handle>,
+        waits: u32, wait_list: In<Handle>, event: Out<Handle>,
     ) -> Status = |call, real(event)|
-        transfer(call, Enqueue::new(queue, waits, event), Migrate, Unknown, &[], real);
+        transfer(call, Enqueue::new(queue, waits, wait_list, event), Migrate, Unknown, &[], real);
     162 clEnqueueMigrateMemINTEL(
-        queue: Handle, address: usize, size: usize, flags: u64, waits: u32, wait_list: Opaque, event: Out<Handle>,
+        queue: Handle, address: usize, size: usize, flags: u64, waits: u32, wait_list: In<Handle>, event: Out<Handle>,
     ) -> Status = |call, real(event)|
-        transfer(call, Enqueue::new(queue, waits, event), Migrate, Unknown, &[], real);
+        transfer(call, Enqueue::new(queue, waits, wait_list, event), Migrate, Unknown, &[], real);
     163 clEnqueueMemAdviseINTEL(
-        queue: Handle, address: usize, size: usize, advice: u32, waits: u32, wait_list: Opaque, event: Out<Handle>,
-    ) -> Status = |call, real(event)| marker(call, Enqueue::new(queue, waits, event), real);
+        queue: Handle, address: usize, size: usize, advice: u32, waits: u32, wait_list: In<Handle>, event: Out<Handle>,
+    ) -> Status = |call, real(event)| marker(call, Enqueue::new(queue, waits, wait_list, event), real);
 }
 
 fn direction(call: &Call, to: usize, from: usize) -> Transfer {

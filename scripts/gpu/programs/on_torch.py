@@ -1,4 +1,4 @@
-"""`pytorch.py MODE`: programs on PyTorch."""
+"""`on_torch.py MODE`: programs on PyTorch."""
 
 import json
 import os
@@ -77,7 +77,7 @@ def triton():
 
 def compiled():
     from torch._dynamo.utils import counters
-    from torch._inductor import async_compile, metrics
+    from torch._inductor import async_compile
 
     model, batch = layers(256), torch.randn(64, 256, device="cuda")
     first_calls = 0.0
@@ -89,10 +89,7 @@ def compiled():
         # The second is compiled by workers.
         async_compile.AsyncCompile.wait_pool_ready()
     graphs = [counters["inductor"][f"fxgraph_cache_{outcome}"] for outcome in ("hit", "miss")]
-    kernels = min(
-        metrics.generated_kernel_count, counters["inductor"]["async_compile_cache_miss"], 2
-    )
-    return {"graphs": graphs, "kernels": kernels, "compile_ms": 1e3 * first_calls, "steps": 4000}
+    return {"graphs": graphs, "compile_ms": 1e3 * first_calls, "steps": 4000}
 
 
 def cuda_profiler():
