@@ -1,17 +1,28 @@
 """What profiling costs, beside the frameworks' own profilers."""
 
+from contextlib import ExitStack
 from statistics import median
 
+from .frameworks import JAX
 from .harness import Trial, need, python
 
-ROUNDS = 2
+PROCESSES, ROUNDS = 3, 7
 
 
 def table(trial: Trial, tools: dict[str, list[str]]) -> str:
-    """Microseconds for each workload, and what each tool adds to the first."""
-    rounds = [
-        {tool: trial.bare(*command) for tool, command in tools.items()} for _ in range(ROUNDS)
-    ]
+    """Microseconds for each workload, and what each tool adds to the first. The machine's speed
+    drifts and differs between processes, so several of each stay alive and take turns."""
+    with ExitStack() as stack:
+        teams = [
+            {
+                tool: stack.enter_context(trial.talk(*command, **JAX))
+                for tool, command in tools.items()
+            }
+            for _ in range(PROCESSES)
+        ]
+        turns = [{tool: ask() for tool, ask in team.items()} for team in teams * (1 + ROUNDS)]
+    # During the first round, others were still starting.
+    rounds = turns[PROCESSES:]
     workloads = list(rounds[0]["bare"])
     lines = [f"{'µs':26}" + "".join(f"{name:>22}" for name in workloads)]
     for tool in tools:
@@ -45,14 +56,13 @@ def torch_cost(trial: Trial) -> str:
 
 
 def jax_cost(trial: Trial) -> str:
-    """XLA makes an NVTX range of each operation once a tool listens."""
+    """XLA makes an NVTX range of each operation once a tool listens. `--cuda off` leaves only those."""
     need("jax")
     command = python("arrays", "jax_cost")
     tools = {
         "bare": command,
         "kernelscope": under_kernelscope(trial, command),
-        "kernelscope without NVTX": under_kernelscope(
-            trial, ["env", "-u", "NVTX_INJECTION64_PATH", *command]
-        ),
+        "kernelscope --cuda graphs": under_kernelscope(trial, command, "--cuda", "graphs"),
+        "kernelscope --cuda off": under_kernelscope(trial, command, "--cuda", "off"),
     }
     return table(trial, tools)

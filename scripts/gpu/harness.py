@@ -10,9 +10,11 @@ import subprocess
 import sys
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from select import select
 from typing import Any
 
 PROGRAMS = Path(__file__).resolve().parent / "programs"
@@ -111,6 +113,35 @@ class Trial:
         if ended != status:
             raise Wrong(f"{' '.join(command)} ended with {ended}; see {stem}.err")
         return Path(f"{stem}.out").read_text(errors="replace")
+
+    @contextmanager
+    def talk(self, *command: str, **variables: str) -> Iterator[Callable[[], Any]]:
+        """Starts a program, and gives a function that sends it a line and reads its JSON."""
+        self.commands += 1
+        with open(self.folder / f"{self.commands}.err", "w") as err:
+            child = subprocess.Popen(
+                command,
+                cwd=self.folder,
+                env=os.environ | variables,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=err,
+                bufsize=0,
+                start_new_session=True,
+            )
+
+        def ask() -> Any:
+            assert child.stdin and child.stdout
+            child.stdin.write(b"\n")
+            if not select([child.stdout], [], [], max(self.deadline - time.monotonic(), 0))[0]:
+                raise Wrong(f"{' '.join(command)} gave no answer in time")
+            return json.loads(child.stdout.readline())
+
+        try:
+            yield ask
+        finally:
+            os.killpg(child.pid, signal.SIGKILL)
+            child.wait()
 
     def bare(self, *command: str, **variables: str) -> Any:
         return result_of(self.run(*command, status=0, **variables))

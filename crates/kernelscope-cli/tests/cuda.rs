@@ -240,6 +240,18 @@ fn a_launch_takes_two_callbacks() {
 }
 
 #[test]
+fn only_cuda_12s_runtime_is_listened_to() {
+    for (runtime, callbacks) in
+        [("cuda_runtime/lib/libcudart.so.12", "4\n"), ("cu13/lib/libcudart.so.13", "2\n")]
+    {
+        let preload =
+            format!("LD_PRELOAD={}", support::tool(&format!("nvidia/nvidia/{runtime}")).display());
+        let arguments = [&preload, &Cuda::V13.app().display().to_string(), "calls_back", "1"];
+        assert_eq!(Cuda::V13.setting().try_profile("env", &arguments).stdout(), callbacks);
+    }
+}
+
+#[test]
 fn exit_from_a_signal_handler_ends_the_program_wherever_it_is() {
     for moment in 0..6 {
         let run = Cuda::V13

@@ -14,7 +14,7 @@ pub enum Api {
     LaunchCooperative,
     LaunchEx,
     LaunchGraph,
-    /// It matters only if it refuses a launch that never reaches the driver.
+    /// It matters only if it refuses a launch that never reaches the driver, as CUDA 12's does.
     RuntimeLaunch,
     Allocate,
     AllocatePitched,
@@ -43,6 +43,8 @@ pub enum Api {
     Copy2D,
     Copy3D,
     Synchronize,
+    /// It makes a context, which takes tenths of a second.
+    Start,
     Load,
     Unload,
     /// It may end a context, and with that its records.
@@ -94,6 +96,7 @@ impl Api {
             _ if name.starts_with("cuModuleLoad") || name.starts_with("cuLibraryLoad") => {
                 Self::Load
             }
+            "cuCtxCreate" | "cuDevicePrimaryCtxRetain" => Self::Start,
             "cuModuleUnload" | "cuLibraryUnload" => Self::Unload,
             "cuCtxDestroy" | "cuDevicePrimaryCtxReset" | "cuDevicePrimaryCtxRelease" => {
                 Self::Teardown

@@ -2,10 +2,12 @@
 
 import glob
 import json
-import statistics
 import sys
 import tempfile
 import time
+from functools import partial
+
+from rounds import serve
 
 
 def cupy(steps):
@@ -55,19 +57,18 @@ def jax_cost():
             values = jax.numpy.tanh(values @ values)
         return values
 
-    def microseconds(function, values):
+    def seconds_each(function, values):
         began = time.perf_counter()
         repeat(function, values, 300)
-        return 1e6 * (time.perf_counter() - began) / 300
+        return (time.perf_counter() - began) / 300
 
     programs = {
         "1 operation": doubling(),
         "40 operations": (jax.jit(layers), jax.numpy.ones((64, 64))),
     }
-    return {
-        name: statistics.median(microseconds(*program) for _ in range(9))
-        for name, program in programs.items()
-    }
+    for program in programs.values():
+        seconds_each(*program)
+    serve({name: partial(seconds_each, *program) for name, program in programs.items()})
 
 
 print(json.dumps(globals()[sys.argv[1]](*sys.argv[2:])))

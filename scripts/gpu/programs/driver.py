@@ -180,6 +180,8 @@ def killed():
 
 def fault():
     add_100_times()
+    # A fault loses the times that CUPTI has not yet delivered.
+    time.sleep(0.5)
     launch(kernel("stray"), 8)
     return {"error": driver.cuStreamSynchronize(stream)}
 

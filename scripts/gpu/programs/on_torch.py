@@ -3,11 +3,12 @@
 import json
 import os
 import signal
-import statistics
 import sys
 import time
+from functools import partial
 
 import torch
+from rounds import serve
 
 if sys.argv[1] == "triton":
     import triton as triton_module
@@ -183,15 +184,11 @@ def cost(profiler=None):
         "a graph of 100": (captured(lambda: [tiny.neg_() for _ in range(100)]), 100),
         "a training step": (training_step(), 3),
     }
+    for step, _ in workloads.values():
+        step()
     if profiler == "torch.profiler":
         cuda_profiler().start()
-    figures = {
-        name: 1e6 * statistics.median(seconds_each(*workload) for _ in range(9))
-        for name, workload in workloads.items()
-    }
-    print(json.dumps(figures), flush=True)
-    # The others would now spend seconds on their results, which is not counted against them.
-    os._exit(0)
+    serve({name: partial(seconds_each, *workload) for name, workload in workloads.items()})
 
 
 print(json.dumps(globals()[sys.argv[1]](*sys.argv[2:])))

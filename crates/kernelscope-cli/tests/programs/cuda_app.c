@@ -168,6 +168,7 @@ static void calls_back(void) {
     launch_many(1);
     long before = stand_in.callbacks;
     OK(launch(add, 64, first, second));
+    if (count) stand_in_refuse_in_runtime("add");
     printf("%ld\n", stand_in.callbacks - before);
 }
 

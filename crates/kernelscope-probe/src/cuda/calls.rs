@@ -263,7 +263,8 @@ fn tell_of_fault(status: i32, entry: &Entry, recorder: &Recorder) {
             .map(|name| format!(" That thread had last launched {}.", name.to_string_lossy()));
         recorder.process.notice(&format!(
             "A kernel faulted: {} returned error {status}. CUDA does not say which, so it is not \
-             counted as failed.{}",
+             counted as failed.{} CUPTI may lose the times of the launches just before it, which then \
+             count as unfinished.",
             entry.name,
             suspect.unwrap_or_default()
         ));

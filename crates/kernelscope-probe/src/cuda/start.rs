@@ -47,7 +47,7 @@ fn start(process: &'static Process) -> Result<(), String> {
     let mut failure = format!("No CUPTI was found. {HOW_TO_GET_CUPTI}");
     for path in candidates(&loaded, |name| std::env::var_os(name)) {
         match Cupti::subscribe(&path, calls::on_call) {
-            Ok(cupti) => return begin(cupti, &path, detail == "graphs", process),
+            Ok(cupti) => return begin(cupti, &path, &maps, detail == "graphs", process),
             Err(Refusal::Status(CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED)) => {
                 return Err("CUPTI serves one profiler or debugger at a time, and another had it \
                             first. That one misses nothing. Turn it off to see CUDA here."
@@ -76,6 +76,7 @@ fn explain(path: &Path, refusal: Refusal) -> String {
 fn begin(
     cupti: Cupti,
     path: &Path,
+    maps: &str,
     times_whole_graphs: bool,
     process: &'static Process,
 ) -> Result<(), String> {
@@ -108,7 +109,13 @@ fn begin(
     for kind in others.filter(|kind| cupti.enable_records(*kind).is_err()) {
         process.notice(&format!("CUPTI gives no records of kind {kind}, so copies, fills, pools or compiles are missing."));
     }
-    session.entries.ids().for_each(|(domain, id)| cupti.enable_callback(domain, id));
+    // CUDA 13's runtime leaves it to the driver to refuse a launch, so its callbacks add only cost.
+    let is_runtime_13 = maps.contains("libcudart.so.13") && !maps.contains("libcudart.so.12");
+    for (domain, id) in session.entries.ids() {
+        if domain != CUPTI_CB_DOMAIN_RUNTIME_API || !is_runtime_13 {
+            cupti.enable_callback(domain, id);
+        }
+    }
     cupti.enable_callback(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING);
     cupti.enable_callback(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED);
     cupti.enable_callback(CUPTI_CB_DOMAIN_STATE, CUPTI_CBID_STATE_FATAL_ERROR);

@@ -66,7 +66,7 @@ fn small_grid(
     (runs_alone && occupancy.groups <= u64::from(capacity.multiprocessors / 2)).then(|| {
         let rest = format!(
             "ran for {took} with {} on a device of {} multiprocessors, so the others had nothing to \
-             do: split its work into at least {} blocks.",
+             do: divide its work among more threads, for at least {} blocks of this size.",
             counted(occupancy.groups, "block"),
             capacity.multiprocessors,
             count(occupancy.resident_groups.saturating_mul(capacity.multiprocessors.into())),
