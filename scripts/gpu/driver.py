@@ -61,7 +61,7 @@ def waits(trial: Trial) -> str:
 
 
 def kill(trial: Trial) -> str:
-    run = trial.profile(*python("driver", "killed"), status=128 + signal.SIGKILL)
+    run = trial.profile(*python("driver", "killed"), status=-signal.SIGKILL)
     trial.expect("the timed kernels", run.kernel("add")["timing"]["count"], 100)
     return "100 kernels are kept"
 

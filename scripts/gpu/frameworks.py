@@ -110,7 +110,7 @@ def data_loader(trial: Trial) -> str:
 
 def torch_kill(trial: Trial) -> str:
     need("torch")
-    run = trial.profile(*python("on_torch", "killed"), status=128 + signal.SIGKILL)
+    run = trial.profile(*python("on_torch", "killed"), status=-signal.SIGKILL)
     expect_peak(trial, run)
     trial.expect(
         "the timed kernels", run.kernel("vectorized_elementwise<neg")["timing"]["count"], 100

@@ -25,6 +25,27 @@ pub struct Include {
     is_optional: bool,
 }
 
+/// The directives of one source.
+#[derive(Clone)]
+pub struct Includes(Result<Vec<Include>, String>);
+
+impl Includes {
+    pub fn of(source: &[u8]) -> Self {
+        Self(scan(source))
+    }
+
+    /// A hash of what they lead to just now, which is empty if there are none. It is `None` if that
+    /// cannot be established.
+    pub fn hash(&self, options: &str) -> Option<Vec<u8>> {
+        let roots = self.0.as_ref().ok()?;
+        if roots.is_empty() {
+            return Some(Vec::new());
+        }
+        let folders = crate::options::include_folders(&shlex::split(options)?).ok()?;
+        Some(hash(roots, &Search { folders, has_system_folders: false }).ok()?.as_bytes().into())
+    }
+}
+
 pub struct Search {
     pub folders: Vec<PathBuf>,
     /// The compiler has folders of its own, so a file that is in none of ours may still be found.

@@ -17,6 +17,7 @@ pub use cache::{Cache, Lookup, Settings, Ticket};
 pub use directory::default_directory;
 pub use disk::{Disk, Stored};
 pub use entry::Compiled;
+pub use includes::Includes;
 pub use key::{CacheKey, KeyBuilder};
 
 /// The environment variable by which `run --cache` tells the probe where the cache is.

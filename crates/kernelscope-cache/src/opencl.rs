@@ -1,6 +1,10 @@
 //! The key of an OpenCL program, for the probe and the library alike.
 
+use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
 use std::io::Read;
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use crate::key::{Variable, variables};
@@ -96,13 +100,40 @@ pub fn key<D: Copy>(
             };
         }
     }
-    key.environment(is_driver_setting).variables(first_settings())
+    static FILES: OnceLock<Vec<PathBuf>> = OnceLock::new();
+    let files = contents(FILES.get_or_init(settings_files));
+    key.environment(is_driver_setting).variables(&files).variables(first_settings())
+}
+
+/// Those that the drivers in this process read.
+fn settings_files() -> Vec<PathBuf> {
+    let maps = std::fs::read("/proc/self/maps").unwrap_or_default();
+    let maps = String::from_utf8_lossy(&maps);
+    let libraries: BTreeSet<_> =
+        maps.lines().filter_map(|line| Some(Path::new(&line[line.find('/')?..]))).collect();
+    let of_library = |library: &Path| match library.file_name().and_then(OsStr::to_str) {
+        Some(name) if name.starts_with("libintelocl") => vec![library.with_file_name("cl.cfg")],
+        // Intel's GPU driver looks in the current folder.
+        Some(name) if name.starts_with("libigdrcl") => {
+            vec!["igdrcl.config".into(), "neo.config".into()]
+        }
+        _ => Vec::new(),
+    };
+    libraries.into_iter().flat_map(of_library).collect()
+}
+
+/// By name and not by path, so that a driver can be moved.
+fn contents(files: &[PathBuf]) -> Vec<Variable> {
+    let read = |file: &PathBuf| {
+        Some((file.file_name()?.into(), OsString::from_vec(std::fs::read(file).ok()?)))
+    };
+    files.iter().filter_map(read).collect()
 }
 
 /// The settings as of the first call. A driver may have read them when it started, and not since.
 pub fn first_settings() -> &'static [Variable] {
     static SETTINGS: OnceLock<Vec<Variable>> = OnceLock::new();
-    SETTINGS.get_or_init(|| variables(is_driver_setting))
+    SETTINGS.get_or_init(|| [variables(is_driver_setting), contents(&settings_files())].concat())
 }
 
 /// One name covers processors with different instructions, and hosts may share a home folder.

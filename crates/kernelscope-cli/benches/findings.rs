@@ -20,15 +20,9 @@ fn main() {
             succeed(&mut setting.profiling(program("faults"), &[kind]));
             setting.report(&["run.kscope"])
         };
-        for kind in [
-            "repeated_build",
-            "round_trip",
-            "transfer_bound",
-            "launch_bound",
-            "unstable_timing",
-            "buffer_churn",
-            "scalar_kernel",
-        ] {
+        for kind in
+            ["repeated_build", "launch_bound", "unstable_timing", "buffer_churn", "scalar_kernel"]
+        {
             let measured = bare(&[kind]) - bare(&[kind, "mended"]);
             let report = profile(&setting, kind);
             let finding = report.rows("findings").iter().find(|finding| finding["kind"] == kind);

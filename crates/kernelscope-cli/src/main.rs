@@ -42,7 +42,7 @@ const EXAMPLES: &str = "Examples:
 fn main() -> ExitCode {
     let is_run = std::env::args_os().nth(1).is_some_and(|word| word == "run");
     // `run` passes on the program's status, so its own failures need one that stands apart.
-    let failure = if is_run { run::CANNOT_START } else { 2 };
+    let failure = if is_run { session::CANNOT_START } else { 2 };
     let outcome = match Command::try_parse() {
         Ok(Command::Run(arguments)) => run::run(arguments),
         Ok(Command::Report(arguments)) => report::run(arguments),

@@ -260,3 +260,25 @@ fn the_cache_commands_delete_only_our_own_entries() {
     assert!(cache(&["clear"]).contains("holds 0 entries"));
     assert!(strangers.iter().all(|path| path.exists()));
 }
+
+#[test]
+fn an_edit_to_the_drivers_settings_file_misses() {
+    let setting = with_cache(Setting::new(Driver::Intel));
+    let (real, copy) = (Driver::Intel.library().with_file_name("."), setting.path("lib"));
+    succeed(setting.command("cp", &["-as"]).args([&real, &copy]));
+    for file in ["cl.cfg", "libintelocl.so"] {
+        fs::remove_file(copy.join(file)).unwrap();
+        fs::copy(real.join(file), copy.join(file)).unwrap();
+    }
+    setting.install("driver", &copy.join("libintelocl.so"));
+    fs::write(setting.path("k.cl"), format!("#define N 1\n{KERNEL}")).unwrap();
+    let expect = |outcome| assert_outcome(&run(&setting, &["", "plain"]), outcome, 1);
+    ["new", "hit"].into_iter().for_each(expect);
+    let settings = fs::read_to_string(copy.join("cl.cfg")).unwrap();
+    fs::write(
+        copy.join("cl.cfg"),
+        settings.replace("FAST_RELAXED_MATH = False", "FAST_RELAXED_MATH = True"),
+    )
+    .unwrap();
+    expect("environment");
+}

@@ -214,3 +214,28 @@ fn top_shows_the_last_seconds_or_the_whole_run() {
     terminal.shows("it has quit", |screen| screen.contains("status 0"));
     assert_fails(&mut setting.kernelscope(&["top", &pid]), 2, "is in no run of yours");
 }
+
+#[test]
+fn ranks_of_separate_jobs_have_no_slowest() {
+    let setting = Setting::new(Driver::Null);
+    for (job, rank) in [("a", "0"), ("a", "1"), ("b", "0"), ("b", "1")] {
+        let mut run = setting.many(&["-o", &format!("{job}.kscope")], &["named", "3", "k"]);
+        succeed(run.env("PALS_RANKID", rank));
+    }
+    assert_has!(setting.report(&["a.rank0.kscope", "a.rank1.kscope"]).kernel("k")["ranks"], { "count": 2 });
+    assert_has!(setting.report(&["."]).kernel("k"), { "ranks": null, "total_executions": 12 });
+}
+
+#[test]
+fn a_rank_under_slurms_pmi_or_pals_takes_its_own_port() {
+    let setting = Setting::new(Driver::Null);
+    let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = taken.local_addr().unwrap().port();
+    let slurm = ["PMI_RANK", "PMI_SIZE", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID"];
+    for variables in [&slurm[..], &["PALS_RANKID", "PALS_LOCAL_RANKID"]] {
+        let mut run =
+            setting.kernelscope(&["run", "--metrics-listen", &(port - 3).to_string(), "true"]);
+        let message = format!("cannot listen on 127.0.0.1:{port}");
+        support::assert_fails(run.envs(variables.iter().map(|name| (name, "3"))), 125, &message);
+    }
+}

@@ -195,3 +195,70 @@ fn an_option_or_a_name_that_does_not_fit_the_format_is_refused() {
         );
     }
 }
+
+#[test]
+fn a_report_replaces_only_a_report() {
+    let setting = Setting::new(Driver::Null);
+    succeed(&mut setting.many(&["--trace", "-o", "run.kscope"], &["named", "3", "k"]));
+    let report = |options: &[&str]| {
+        let mut command = setting.kernelscope(&["report", "run.kscope"]);
+        command.args(options);
+        command
+    };
+    let mut ways: Vec<_> =
+        ["text", "json", "md", "html", "perfetto"].map(|format| vec!["--format", format]).into();
+    ways.extend(
+        ["kernels", "operations", "memory", "caches", "scopes", "findings"]
+            .map(|table| vec!["--format", "csv", "--table", table]),
+    );
+    ways.extend([vec!["--kernel", "k"], vec!["--kernel", "k", "--format", "md"], vec![]]);
+    ways.iter().for_each(|way| _ = succeed(report(way).args(["-o", "out"])));
+
+    for (name, own) in [
+        ("app.c", "int main() {}\n"),
+        ("notes.md", "# Notes\n"),
+        ("data.json", "{}"),
+        ("a.csv", "name,count\n"),
+    ] {
+        fs::write(setting.path(name), own).unwrap();
+        assert_fails(
+            &mut report(&["--format", "json", "-o", name]),
+            2,
+            "it exists and is not a report",
+        );
+        assert_eq!(fs::read_to_string(setting.path(name)).unwrap(), own);
+    }
+    assert_fails(
+        &mut report(&["-o", "new.htlm"]),
+        2,
+        "cannot tell a format from the name new.htlm",
+    );
+    assert_eq!(succeed(&mut report(&["-o", "-"])), succeed(&mut report(&[])));
+    assert!(!setting.path("-").exists() && !setting.path("new.htlm").exists());
+}
+
+#[test]
+fn joined_profiles_are_refused_and_a_padded_one_is_read() {
+    let setting = Setting::new(Driver::Null);
+    setting.profile("launches", &["10"]);
+    let profile = fs::read(setting.path("run.kscope")).unwrap();
+    fs::write(setting.path("joined"), profile.repeat(2)).unwrap();
+    assert_fails(&mut setting.kernelscope(&["report", "joined"]), 2, "holds several profiles");
+    fs::write(setting.path("padded"), [&profile[..], b"\n\0\0"].concat()).unwrap();
+    assert_eq!(setting.report(&["padded"]).launches(), 10);
+}
+
+#[test]
+fn a_page_without_findings_says_why() {
+    let page = |program: &str, arguments: &[&str], options: &[&str]| {
+        let setting = Setting::new(Driver::Pocl);
+        setting.profile(program, arguments);
+        succeed(setting.kernelscope(&["report", "run.kscope", "--format", "html"]).args(options))
+    };
+    assert!(page("launches", &["10"], &[]).contains("Nothing stands out."));
+    assert!(page("commands", &["nothing"], &[]).contains("there is nothing to judge"));
+    assert!(
+        page("faults", &["memory_growth"], &["--filter", "none"])
+            .contains("The filter hides 1 finding.")
+    );
+}

@@ -158,7 +158,7 @@ fn invalid_dropped_and_unfinished_records_are_counted_and_others_kinds_are_passe
 #[test]
 fn a_kill_keeps_what_had_ended() {
     let run = Cuda::V13.setting().try_profile(Cuda::V13.app(), &["killed"]);
-    assert_eq!(run.output.status.code(), Some(137));
+    assert_eq!(std::os::unix::process::ExitStatusExt::signal(&run.output.status), Some(9));
     assert_has!(run.report.kernel(ADD)["timing"], { "count": 100 });
 }
 

@@ -3,22 +3,16 @@
 mod support;
 
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader, Write};
+use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
-use std::process::{Child, Command, Stdio};
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Child, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
-use support::{Driver, KERNELSCOPE, Setting, number, program, succeed, wait_until};
+use support::{Driver, KERNELSCOPE, Setting, number, program, started, succeed, wait_until};
 
 fn signal(child: &Child, signal: Signal) {
     kill_process(Pid::from_child(child), signal).unwrap();
-}
-
-/// Starts the command, and returns once it has printed a line.
-fn started(command: &mut Command) -> Child {
-    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-    BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
-    child
 }
 
 #[test]
@@ -28,7 +22,7 @@ fn a_kill_loses_nothing_that_the_program_had_learnt_of_in_any_way() {
     for setting in Setting::all_real() {
         for way in ways.split(' ') {
             let run = setting.try_profile(program("endings"), &[way, "9"]);
-            assert_eq!(run.output.status.code(), Some(137));
+            assert_eq!(run.output.status.signal(), Some(9));
             // A driver may free a buffer just before it calls the last command complete.
             let least = if way == "destructor" { 99.0 } else { 100.0 };
             let timed = number(&run.report.kernel("spin")["timing"]["count"]);
@@ -42,7 +36,7 @@ fn a_signal_leaves_a_partial_profile_and_shows_in_the_status() {
     let setting = Setting::new(Driver::Pocl);
     for signal in [2, 15, 11, 9, 6] {
         let run = setting.try_profile(program("endings"), &["finish", &signal.to_string()]);
-        assert_eq!(run.output.status.code(), Some(128 + signal));
+        assert_eq!(run.output.status.signal(), Some(signal));
         assert_has!(run.report["run"], { "signal": signal, "exit_code": null, "complete": false });
         assert_eq!(run.report.kernel("spin")["timing"]["count"], 100);
         assert!(run.summary().contains("partial profile"));
@@ -71,7 +65,7 @@ fn a_signal_to_kernelscope_reaches_the_program_and_its_hang_counts_as_waiting() 
     wait_until("the hang shows", || so_far().is_some_and(|report| report.launches() == 101));
     std::thread::sleep(std::time::Duration::from_millis(500));
     signal(&run, Signal::TERM);
-    assert_eq!(run.wait().unwrap().code(), Some(128 + 15));
+    assert_eq!(run.wait().unwrap().signal(), Some(15));
     let report = so_far().unwrap();
     assert_has!(report.kernel("spin"), { "successful_executions": 100, "unfinished_executions": 1 });
     let finished_waits = number(&report.scope("clFinish")["total_ms"]);
@@ -107,11 +101,11 @@ open('senders', 'w').write(str([info.si_pid for info in senders if info]))";
 }
 
 #[test]
-fn if_kernelscope_is_killed_the_program_runs_on_and_the_last_profile_opens() {
+fn if_all_of_kernelscope_is_killed_the_program_runs_on_and_the_last_profile_says_how_far_it_reaches()
+ {
     let setting = Setting::new(Driver::Null);
     // The second run overflows the shared memory that nobody reads any more.
-    let script =
-        r#""$0" 100; until [ -e go ]; do sleep 0.02; done; "$0" 2000000 100 >out && touch done"#;
+    let script = r#""$0" 100; until [ -e go ]; do sleep 0.02; done; kill -9 $PPID; "$0" 2000000 100 >out && touch done"#;
     let mut run = started(
         &mut setting.profiling("sh", &["-c", script, program("launches").to_str().unwrap()]),
     );
@@ -119,11 +113,13 @@ fn if_kernelscope_is_killed_the_program_runs_on_and_the_last_profile_opens() {
     wait_until("the launches are saved", || {
         so_far().is_some_and(|report| report.launches() == 100)
     });
-    signal(&run, Signal::KILL);
-    run.wait().unwrap();
     fs::write(setting.path("go"), "").unwrap();
+    assert_eq!(run.wait().unwrap().signal(), Some(9));
     wait_until("the program has finished", || setting.path("done").exists());
-    assert_has!(so_far().unwrap()["run"], { "complete": false, "exit_code": null });
+    let run = &so_far().unwrap()["run"];
+    assert_has!(run, { "complete": false, "exit_code": null });
+    assert!(run["notices"][0].as_str().unwrap().starts_with("This profile reaches only to"));
+    assert_eq!(fs::read_dir(setting.path("tmp")).unwrap().count(), 0);
 }
 
 #[test]

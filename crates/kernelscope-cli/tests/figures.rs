@@ -101,7 +101,7 @@ fn unified_shared_memory_is_seen_through_its_extension() {
             ("transfer_host_to_device", 1, Some(100)),
             ("transfer_device_to_host", 1, Some(200)),
             ("fill", 1, Some(400)),
-            ("buffer_allocation", 2, Some(12288)),
+            ("buffer_allocation", 1, Some(4096)),
         ];
         assert_operations(&report, &expected);
         assert_eq!(report.memory("add")["peak_memory_usage"], 12288);

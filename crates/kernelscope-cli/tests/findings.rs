@@ -102,3 +102,40 @@ fn transfers_around_each_launch_are_found_once() {
     let [uploading, _] = found_and_mended("transfer_bound");
     assert_has!(uploading.report.memory("first"), { "access_patterns": ["uploaded_each_launch"] });
 }
+
+#[test]
+fn a_build_with_another_header_is_no_repeat() {
+    let run = Setting::new(Driver::Pocl).profile("lookalikes", &["headers"]);
+    let mut counts: Vec<_> = run
+        .report
+        .rows("programs")
+        .iter()
+        .map(|row| row["repeat_count"].as_u64().unwrap())
+        .collect();
+    counts.sort_unstable();
+    assert_eq!(counts, [0, 0, 0, 0, 0, 1]);
+}
+
+#[test]
+fn transfers_promise_no_saving_since_their_data_may_be_new() {
+    for kind in ["round_trip", "transfer_bound"] {
+        let run = Setting::new(Driver::Pocl).profile("faults", &[kind]);
+        assert_has!(of_kind(&run, kind).unwrap(), { "estimated_saving_ms": null });
+    }
+}
+
+#[test]
+fn host_memory_is_an_argument_and_takes_none_of_the_device() {
+    let run = Setting::new(Driver::Intel).profile("lookalikes", &["host_memory"]);
+    assert_has!(run.report.memory("spin"), { "peak_memory_usage": 1 << 20 });
+    assert_has!(run.report["device_memory"], { "peak_live_bytes": 256, "unmatched_frees": 0 });
+}
+
+#[test]
+fn several_devices_do_not_each_get_the_share_of_all() {
+    let run = Setting::new(Driver::Null).profile("lookalikes", &["two_devices"]);
+    for row in run.report.rows("memory") {
+        assert_has!(row, { "peak_memory_usage": 256, "access_patterns": [] });
+        assert!(row["pressure_indicators"]["device_memory_share"].is_null(), "{row}");
+    }
+}

@@ -212,3 +212,44 @@ fn each_budget_is_kept_broken_or_refused() {
         assert_eq!(check(&setting, bytes).0, 0);
     }
 }
+
+/// The statuses of `check` on `run.kscope` without `--allow-partial` and with it, and the first's text.
+fn verdicts_on(setting: &Setting, limit: &str) -> ([i32; 2], String) {
+    fs::write(setting.path("b.toml"), format!("[[kernel]]\npattern = '*'\n{limit}\n")).unwrap();
+    let [strict, lenient] = [&[][..], &["--allow-partial"]].map(|options| {
+        setting
+            .kernelscope(&["check", "run.kscope", "--budget", "b.toml"])
+            .args(options)
+            .output()
+            .unwrap()
+    });
+    ([&strict, &lenient].map(|output| output.status.code().unwrap()), unwrapped(&strict.stdout))
+}
+
+#[test]
+fn a_run_that_crashed_was_cut_short_or_lost_launches_does_not_pass() {
+    let setting = Setting::new(Driver::Pocl);
+    for (way, ending, statuses, reason) in [
+        ("finish", "6", [1, 1], "crashed, with signal 6"),
+        ("finish", "15", [1, 0], "stopped by signal 15"),
+        ("finish", "exit", [1, 0], "exited with status 7"),
+    ] {
+        setting.try_profile(support::program("endings"), &[way, ending]);
+        let (found, said) = verdicts_on(&setting, "success_rate = 1.0");
+        assert!(found == statuses && said.contains(reason), "{found:?} {said}");
+    }
+    let untimed = Setting::scripted([(1 << 30, 2 << 30, 0), (0, 0, 0), (3 << 30, 4 << 30, 0)]);
+    untimed.profile("launches", &["3"]);
+    let (found, said) = verdicts_on(&untimed, "p99_ms = 2000");
+    assert!(found == [1, 0] && said.contains("spin has no time for 1 execution"), "{said}");
+}
+
+#[test]
+fn a_variation_budget_sees_the_cheapest_of_many_launch_sizes() {
+    let length = |launch| if launch < 27 { 1_000_000 } else { 10u64.pow(launch as u32 - 25) };
+    let setting = Setting::scripted(
+        (0..30).map(|launch: u64| ((1 + launch) << 30, ((1 + launch) << 30) + length(launch), 0)),
+    );
+    setting.profile("lookalikes", &["sizes"]);
+    assert_eq!(verdicts_on(&setting, "variation_percent = 10").0, [1, 1]);
+}

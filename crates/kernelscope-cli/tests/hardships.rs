@@ -37,6 +37,7 @@ fn a_runs_files_are_private_and_are_gone_even_if_kernelscope_is_killed() {
         );
         if is_killed {
             run.0.kill().unwrap();
+            run.go_on();
             wait_until("the folder is gone", || left().is_empty());
         } else {
             run.finish();

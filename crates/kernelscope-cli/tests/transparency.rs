@@ -106,9 +106,13 @@ fn pyopencls_loader_finds_a_driver_that_is_chosen_by_its_file() {
     let file = setting.path("vendors/driver.icd");
     let chosen_inside = setting
         .try_profile("env", &[&format!("OCL_ICD_VENDORS={}", file.display()), python, script]);
-    // Without the import hook.
-    let chosen_outside = setting.with("OCL_ICD_VENDORS", file).try_profile(python, &["-E", script]);
-    for run in [chosen_inside, chosen_outside] {
+    let late = format!(
+        "import os, pyopencl; os.environ['OCL_ICD_VENDORS'] = {file:?}; exec(open({script:?}).read()); os.system('echo $OCL_ICD_VENDORS >seen')"
+    );
+    let chosen_late = setting.try_profile(python, &["-c", &late]);
+    assert_eq!(fs::read_to_string(setting.path("seen")).unwrap().trim(), file.to_str().unwrap());
+    let chosen_outside = setting.with("OCL_ICD_VENDORS", file).try_profile(python, &[script]);
+    for run in [chosen_inside, chosen_late, chosen_outside] {
         assert!(run.report.launches() >= 20, "{}", run.summary());
     }
 }

@@ -225,6 +225,10 @@ impl Distribution {
 }
 
 impl Merge for Distribution {
+    fn subtract(&mut self, earlier: &Self) {
+        *self = self.since(earlier);
+    }
+
     fn merge_from(&mut self, other: &Self) {
         self.count.merge_from(&other.count);
         (self.min, self.loose[0]) = (self.min, self.loose[0]).min((other.min, other.loose[0]));

@@ -5,11 +5,18 @@ use std::collections::BTreeMap;
 /// Totals that can take in others, as if both had been recorded together.
 pub trait Merge {
     fn merge_from(&mut self, other: &Self);
+
+    /// Takes out an earlier moment of the same totals. What is not a sum over time stays as it is.
+    fn subtract(&mut self, _earlier: &Self) {}
 }
 
 impl Merge for u64 {
     fn merge_from(&mut self, other: &Self) {
         *self = self.saturating_add(*other);
+    }
+
+    fn subtract(&mut self, earlier: &Self) {
+        *self = self.saturating_sub(*earlier);
     }
 }
 
@@ -17,6 +24,10 @@ impl Merge for u64 {
 impl Merge for Sum {
     fn merge_from(&mut self, other: &Self) {
         self.0 = self.0.zip(other.0).and_then(|(ours, theirs)| ours.checked_add(theirs));
+    }
+
+    fn subtract(&mut self, earlier: &Self) {
+        self.0 = self.0.zip(earlier.0).and_then(|(all, before)| all.checked_sub(before));
     }
 }
 
@@ -39,15 +50,27 @@ impl<K: Ord + Clone, V: Merge + Clone> Merge for BTreeMap<K, V> {
             }
         }
     }
+
+    fn subtract(&mut self, earlier: &Self) {
+        for (key, later) in self {
+            earlier.get(key).inspect(|earlier| later.subtract(earlier));
+        }
+    }
 }
 
-/// Implements [`Merge`] for a struct by merging each field. Leaving one out does not compile.
+/// Implements [`Merge`] for a struct, field by field. Leaving one out does not compile. Those after
+/// `levels` describe a moment, and are not subtracted.
 macro_rules! merge_fields {
-    ($type:ty: $($field:ident),+) => {
+    ($type:ty: $($field:ident),+ $(; levels: $($level:ident),+)?) => {
         impl crate::Merge for $type {
             fn merge_from(&mut self, other: &Self) {
-                let Self { $($field),+ } = other;
+                let Self { $($field,)+ $($($level),+)? } = other;
                 $(crate::Merge::merge_from(&mut self.$field, $field);)+
+                $($(crate::Merge::merge_from(&mut self.$level, $level);)+)?
+            }
+
+            fn subtract(&mut self, earlier: &Self) {
+                $(crate::Merge::subtract(&mut self.$field, &earlier.$field);)+
             }
         }
     };

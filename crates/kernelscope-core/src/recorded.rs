@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use jiff::Timestamp;
+use kernelscope_wire::Sampling;
 use kernelscope_wire::totals::{
     CacheFigures, Counter, Header, PoolFigures, Reading, Subject, Totals,
 };
@@ -73,6 +74,9 @@ pub fn read(totals: Totals, run: &Run) -> Profile {
         let heap = AllocatorTotals { peak_held_bytes, peak_in_use_bytes, ..Default::default() };
         profile.allocators.insert(C_HEAP.into(), heap);
     }
+    let is_used = |method: &&Sampling| header(Header::Sampling) & 1 << **method as u32 != 0;
+    profile.sampling =
+        Sampling::ALL.iter().filter(is_used).map(|method| (*method).into()).collect();
     profile.lost.names_over_limit = header(Header::OverLimit);
     profile.lost.dropped = header(Header::Dropped);
     profile
@@ -231,12 +235,9 @@ impl Reader<'_> {
 
     fn executions(&self, reading: &Reading) -> KernelTotals {
         let warm_up_ns = (reading[Counter::WarmUpAt] != 0).then_some(reading[Counter::WarmUpNs]);
-        let variant = warm_up_ns.map(|ns| {
-            let warm_ups = Distribution::from_iter([ns]);
-            (
-                VariantKey::default(),
-                VariantTotals { warm_ups, steady: distribution(reading), work_may_differ: false },
-            )
+        let (warm_ups, steady) = (Distribution::from_iter(warm_up_ns), distribution(reading));
+        let variant = (warm_ups.count() > 0 || steady.count() > 0).then(|| {
+            (VariantKey::default(), VariantTotals { warm_ups, steady, work_may_differ: false })
         });
         KernelTotals {
             failed: reading[Counter::Failures],

@@ -8,8 +8,8 @@ use syn::visit::Visit;
 use syn::{Error, GenericParam, Ident, ItemFn, Result, ReturnType, Signature, parse_quote};
 
 use crate::arguments::{Argument, name_plainly};
-use crate::closures;
 use crate::profile::has_impl_trait;
+use crate::{closures, parts};
 
 /// The widest first. SSE2 and NEON are their targets' baselines, and are always compiled.
 const TARGETS: [&str; 2] = [
@@ -19,7 +19,9 @@ const TARGETS: [&str; 2] = [
 
 pub fn expand(mut function: ItemFn, name: TokenStream) -> Result<ItemFn> {
     check(&function)?;
+    let sampled = format_ident!("__KERNELSCOPE_SAMPLED");
     closures::inline_those_without_loops(&mut function.block);
+    parts::mark(&mut function.block, &sampled);
     let inner =
         Signature { ident: format_ident!("__kernelscope_body"), abi: None, ..function.sig.clone() };
     let arguments: Vec<_> =
@@ -33,17 +35,14 @@ pub fn expand(mut function: ItemFn, name: TokenStream) -> Result<ItemFn> {
     if matches!(function.sig.safety, syn::Safety::Unsafe(_)) {
         call = quote!(unsafe { #call });
     }
-    let (body, targets) = (&function.block, TARGETS);
+    let (body, targets, ranges) = (&function.block, TARGETS, ranges_of(&arguments));
     let [launch, result] = ["launch", "result"].map(|name| Ident::new(name, Span::mixed_site()));
     function.block = parse_quote!({
         #[::kernelscope::__private::multiversion(targets(#(#targets),*))]
         #inner #body
 
-        let mut #launch = ::kernelscope::__private::Launch::begin(#name, || {
-            #[allow(unused_imports)]
-            use ::kernelscope::__private::{HasBytes as _, HasNoBytes as _};
-            [#((&::kernelscope::__private::Probe(&#arguments)).bytes()),*]
-        });
+        static #sampled: ::kernelscope::__private::Sampled = ::kernelscope::__private::Sampled::new();
+        let mut #launch = ::kernelscope::__private::Launch::begin(#name, &#sampled, || #ranges);
         let #result = #call;
         #launch.succeeded = {
             #[allow(unused_imports)]
@@ -53,6 +52,15 @@ pub fn expand(mut function: ItemFn, name: TokenStream) -> Result<ItemFn> {
         #result
     });
     Ok(function)
+}
+
+/// An expression for the memory that each of these variables stands for.
+pub fn ranges_of(variables: &[Ident]) -> TokenStream {
+    quote!({
+        #[allow(unused_imports)]
+        use ::kernelscope::__private::HasBytes as _;
+        [#((&&&::kernelscope::__private::Probe(&#variables)).bytes()),*]
+    })
 }
 
 fn check(function: &ItemFn) -> Result<()> {

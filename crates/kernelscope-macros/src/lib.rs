@@ -3,6 +3,7 @@
 mod arguments;
 mod closures;
 mod kernel;
+mod parts;
 mod profile;
 
 use proc_macro::TokenStream;

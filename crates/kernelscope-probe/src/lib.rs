@@ -4,6 +4,7 @@
 //! a small event, return the real result. If noting ever fails, it says so once and stops, and the
 //! program goes on.
 
+mod checkers;
 mod cuda;
 mod libraries;
 mod limits;

@@ -4,7 +4,7 @@
 use std::ffi::{CStr, CString, OsStr, c_void};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicUsize, Ordering::Release};
 
@@ -66,6 +66,10 @@ pub fn file_of(address: usize) -> Option<PathBuf> {
     }
 }
 
+pub fn file_contains(file: &Path, text: &[u8]) -> bool {
+    std::fs::read(file).is_ok_and(|bytes| memchr::memmem::find(&bytes, text).is_some())
+}
+
 pub fn own_file() -> Option<PathBuf> {
     file_of(own_file as *const () as usize)
 }
@@ -86,6 +90,14 @@ pub fn calling_files() -> impl Iterator<Item = PathBuf> {
 /// # Safety
 /// `address` must be an aligned word that is safe to change while others read it.
 pub unsafe fn overwrite(address: usize, value: usize, maps: &str) -> io::Result<()> {
+    // SAFETY: the caller vouches for the word.
+    while_writable(address, maps, || unsafe {
+        AtomicUsize::from_ptr(address as *mut usize).store(value, Release)
+    })
+}
+
+/// Runs `write` while the page of `address` can be written to.
+pub fn while_writable(address: usize, maps: &str, write: impl FnOnce()) -> io::Result<()> {
     let permissions = maps.lines().find_map(|line| {
         let (range, rest) = line.split_once(' ')?;
         let (start, end) = range.split_once('-')?;
@@ -97,14 +109,13 @@ pub unsafe fn overwrite(address: usize, value: usize, maps: &str) -> io::Result<
         .iter()
         .filter(|(letter, _)| permissions.contains(*letter))
         .fold(0, |flags, (_, flag)| flags | flag);
-    // SAFETY: the page is mapped, as `maps` shows, and keeps every right that it had. The caller
-    // vouches for the word.
+    // SAFETY: the page is mapped, as `maps` shows, and keeps every right that it had.
     unsafe {
         let page = (address & !(libc::sysconf(libc::_SC_PAGESIZE) as usize - 1)) as *mut c_void;
         if libc::mprotect(page, 1, before | libc::PROT_WRITE) != 0 {
             return Err(io::Error::last_os_error());
         }
-        AtomicUsize::from_ptr(address as *mut usize).store(value, Release);
+        write();
         libc::mprotect(page, 1, before);
     }
     Ok(())

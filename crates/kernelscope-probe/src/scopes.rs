@@ -91,7 +91,8 @@ impl Scopes {
         process: &Process,
     ) -> Option<Totals<'static>> {
         let refuse = |reason: &str| {
-            process.notice(&format!("The program's scopes are not in this profile: {reason}."))
+            process
+                .notice_of_loss(&format!("The program's scopes are not in this profile: {reason}."))
         };
         if version != VERSION {
             refuse(&format!(

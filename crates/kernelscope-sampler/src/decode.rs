@@ -14,45 +14,75 @@ const INSTRUCTIONS_AHEAD: usize = 64;
 
 /// What scalar code also does to whole vector registers: copying, zeroing, signs and selection.
 const NOT_ARITHMETIC: &[&str] = &[
-    "mov", "xor", "and", "or", "shuf", "unpck", "blend", "perm", "insert", "extract", "insr", "extr", "broadcast",
-    "align", "zero", "ternlog", "maskmov", "test", "slldq", "srldq",
+    "mov",
+    "xor",
+    "and",
+    "or",
+    "shuf",
+    "unpck",
+    "blend",
+    "perm",
+    "insert",
+    "extract",
+    "insr",
+    "extr",
+    "broadcast",
+    "align",
+    "zero",
+    "ternlog",
+    "maskmov",
+    "test",
+    "slldq",
+    "srldq",
 ];
 
 /// Reads through `/proc`, where code that has been unloaded is an error and not a crash. It holds a
 /// descriptor and remembers its answers, so it should last for one batch of samples.
-#[derive(Default)]
 pub struct Reader {
+    pid: u32,
     memory: Option<File>,
-    known: BTreeMap<u64, Code>,
+    known: BTreeMap<u64, Option<Code>>,
 }
 
 impl Reader {
-    pub fn code_at(&mut self, address: u64) -> Code {
-        let memory = &mut self.memory;
+    pub fn of(pid: u32) -> Self {
+        Self { pid, memory: None, known: BTreeMap::new() }
+    }
+
+    /// `None` if the code is gone.
+    pub fn code_at(&mut self, address: u64) -> Option<Code> {
+        let (pid, memory) = (self.pid, &mut self.memory);
         *self.known.entry(address).or_insert_with(|| {
-            *memory = memory.take().or_else(|| File::open("/proc/self/mem").ok());
+            *memory = memory.take().or_else(|| File::open(format!("/proc/{pid}/mem")).ok());
             let read = |from: u64| {
                 let mut bytes = vec![0; LONGEST_LOOP as usize];
                 let length = memory.as_ref().and_then(|file| file.read_at(&mut bytes, from).ok());
                 bytes.truncate(length.unwrap_or(0));
                 bytes
             };
-            judge(&loop_around(address, read))
+            Some(loop_around(address, read))
+                .filter(|code| !code.is_empty())
+                .map(|code| judge(&code))
         })
     }
 }
 
 fn decode(bytes: &[u8], address: u64) -> impl Iterator<Item = Instruction> {
-    Decoder::with_ip(64, bytes, address, DecoderOptions::NONE).into_iter().take_while(|i| !i.is_invalid())
+    Decoder::with_ip(64, bytes, address, DecoderOptions::NONE)
+        .into_iter()
+        .take_while(|i| !i.is_invalid())
 }
 
 fn loop_around(address: u64, read: impl Fn(u64) -> Vec<u8>) -> Vec<Instruction> {
     let (bytes, mut ahead) = (read(address), Vec::new());
     for instruction in decode(&bytes, address) {
         let (flow, target) = (instruction.flow_control(), instruction.near_branch_target());
-        let is_jump = matches!(flow, FlowControl::ConditionalBranch | FlowControl::UnconditionalBranch);
+        let is_jump =
+            matches!(flow, FlowControl::ConditionalBranch | FlowControl::UnconditionalBranch);
         if is_jump && target <= address && instruction.next_ip() - target <= LONGEST_LOOP {
-            return decode(&read(target), target).take_while(|i| i.ip() <= instruction.ip()).collect();
+            return decode(&read(target), target)
+                .take_while(|i| i.ip() <= instruction.ip())
+                .collect();
         }
         ahead.push(instruction);
         if flow == FlowControl::Return {
@@ -76,16 +106,22 @@ enum Work {
 fn work_of(instruction: &Instruction, name: &str) -> Work {
     let operands = || 0..instruction.op_count();
     let registers = operands().map(|index| instruction.op_register(index));
-    let widest = registers.filter(|register| register.is_vector_register()).map(|r| 8 * r.size() as u16).max();
+    let widest = registers
+        .filter(|register| register.is_vector_register())
+        .map(|r| 8 * r.size() as u16)
+        .max();
     let Some(bits) = widest else {
-        let is_x87 = ["fadd", "fsub", "fmul", "fdiv", "fsqrt"].iter().any(|start| name.starts_with(start));
+        let is_x87 =
+            ["fadd", "fsub", "fmul", "fdiv", "fsqrt"].iter().any(|start| name.starts_with(start));
         return if is_x87 { Work::ScalarFloatingPoint } else { Work::Other };
     };
     let is_integer = name.starts_with('p') && !name.starts_with("perm");
     let stem = if is_integer { &name[1..] } else { name };
-    let is_bitwise = is_integer && ["xor", "and", "or", "ternlog"].iter().any(|start| stem.starts_with(start));
+    let is_bitwise =
+        is_integer && ["xor", "and", "or", "ternlog"].iter().any(|start| stem.starts_with(start));
     let is_arithmetic = !NOT_ARITHMETIC.iter().any(|start| stem.starts_with(start));
-    let is_scalar = !is_integer && (["ss", "sd", "sh"].iter().any(|end| name.ends_with(end)) || name.ends_with("si"));
+    let is_scalar = !is_integer
+        && (["ss", "sd", "sh"].iter().any(|end| name.ends_with(end)) || name.ends_with("si"));
     let element_bits = match name.as_bytes().last() {
         _ if name.ends_with("pd") || name.ends_with("64") => 64,
         _ if name.ends_with("ph") => 16,
@@ -97,7 +133,8 @@ fn work_of(instruction: &Instruction, name: &str) -> Work {
     let lanes = (bits / element_bits) as u8;
     let is_whole_access = operands().any(|index| instruction.op_kind(index) == OpKind::Memory)
         && instruction.memory_size().size() >= 16;
-    let is_zeroing = instruction.op_register(0) == instruction.op_register(1) && stem.starts_with("xor");
+    let is_zeroing =
+        instruction.op_register(0) == instruction.op_register(1) && stem.starts_with("xor");
     match (is_arithmetic, is_scalar) {
         (true, true) => Work::ScalarFloatingPoint,
         (true, false) => Work::PackedArithmetic(bits, lanes),
@@ -114,7 +151,9 @@ fn judge(instructions: &[Instruction]) -> Code {
         gathers |= instruction.is_vsib();
         match work_of(instruction, name.strip_prefix('v').unwrap_or(&name)) {
             Work::ScalarFloatingPoint => scalar += 1,
-            Work::PackedArithmetic(bits, lanes) => *arithmetic.entry((bits, lanes)).or_default() += 1,
+            Work::PackedArithmetic(bits, lanes) => {
+                *arithmetic.entry((bits, lanes)).or_default() += 1
+            }
             Work::PackedMove(bits) => *moves.entry((bits, 0)).or_default() += 1,
             Work::Other => {}
         }
@@ -123,9 +162,11 @@ fn judge(instructions: &[Instruction]) -> Code {
     // A few packed instructions do not make a loop of scalar ones packed.
     let is_packed = packed >= scalar && 12 * packed + 6 * moved >= instructions.len();
     // A sort of 16-byte values has packed moves too, and so has a copy with a test for each.
-    let branches = instructions.iter().filter(|i| i.flow_control() == FlowControl::ConditionalBranch);
-    let is_in_doubt = instructions.is_empty() || (is_packed && packed == 0 && branches.count() > 1);
-    let commonest = if packed > 0 { arithmetic } else { moves }.into_iter().max_by_key(|(_, count)| *count);
+    let branches =
+        instructions.iter().filter(|i| i.flow_control() == FlowControl::ConditionalBranch);
+    let is_in_doubt = is_packed && packed == 0 && branches.count() > 1;
+    let commonest =
+        if packed > 0 { arithmetic } else { moves }.into_iter().max_by_key(|(_, count)| *count);
     match commonest {
         _ if is_in_doubt => Code::Unknown,
         Some(((bits, lanes), _)) if is_packed => Code::Packed { bits, lanes, gathers },
@@ -141,13 +182,16 @@ mod tests {
     /// Judges a loop of `body`, `dec ecx` and `jnz`, from a sample on the `dec`.
     fn code_of(body: &[u8]) -> Code {
         let bytes = [body, &[0xff, 0xc9, 0x75, (-4 - body.len() as i8) as u8, 0xc3]].concat();
-        judge(&loop_around(0x1000 + body.len() as u64, |from| bytes[from as usize - 0x1000..].into()))
+        judge(&loop_around(0x1000 + body.len() as u64, |from| {
+            bytes[from as usize - 0x1000..].into()
+        }))
     }
 
     #[test]
     fn loops_are_judged_by_their_arithmetic() {
         let packed = |bits, lanes| Code::Packed { bits, lanes, gathers: false };
-        let (addss, addps, movups) = ([0xf3, 0x0f, 0x58, 0xc1], [0x0f, 0x58, 0xc1], [0x0f, 0x10, 0x0f]);
+        let (addss, addps, movups) =
+            ([0xf3, 0x0f, 0x58, 0xc1], [0x0f, 0x58, 0xc1], [0x0f, 0x10, 0x0f]);
         assert_eq!(code_of(&[&movups[..], &addss].concat()), Code::ScalarFloatingPoint);
         assert_eq!(code_of(&[&addps[..], &addss, &addss].concat()), Code::ScalarFloatingPoint);
         assert_eq!(code_of(&addps), packed(128, 4));
@@ -165,6 +209,6 @@ mod tests {
 
     #[test]
     fn code_that_cannot_be_read_is_unknown() {
-        assert_eq!(Reader::default().code_at(8), Code::Unknown);
+        assert_eq!(Reader::of(std::process::id()).code_at(8), None);
     }
 }

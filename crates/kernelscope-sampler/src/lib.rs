@@ -1,17 +1,29 @@
-//! Finds out what instructions threads are running, with no privilege and no `perf_event_open`.
+//! Finds out what instructions threads are running, without harm to their program.
 //!
-//! A timer on a thread's own CPU time raises SIGURG in it, and the handler notes the address.
-//! Later, outside the handler, the loop around that address is decoded.
+//! `perf_event_open` needs no signal, and is used where it is allowed. Elsewhere a timer on a
+//! thread's CPU time raises SIGURG, but only on a driver's own threads, or during a call for which
+//! the thread has been checked and given a stack for the signal. The loop around each sampled
+//! address is decoded later.
+
+mod pace;
 
 cfg_select! {
     all(target_os = "linux", target_arch = "x86_64") => {
         mod decode;
+        mod driver_threads;
+        mod guarded;
+        mod kernel_code;
+        mod outside;
+        mod own_thread;
+        mod perf;
         mod station;
         mod timer;
 
         pub use decode::Reader;
+        pub use driver_threads::{DriverThreads, give_driver_thread_a_stack};
+        pub use outside::Outside;
+        pub use own_thread::OwnThread;
         pub use station::taken;
-        pub use timer::{Sampler, is_ours, this_thread};
     }
     _ => {
         mod unsupported;
@@ -20,11 +32,17 @@ cfg_select! {
     }
 }
 
+pub use pace::Pace;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Sample {
     pub address: u64,
-    /// In the ticks of the sampler's clock.
-    pub at: u64,
+    /// By [`kernelscope_wire::monotonic_ns`].
+    pub at_ns: u64,
     /// The CPU time that it stands for.
     pub cpu_ms: u32,
+}
+
+pub fn is_switched_off() -> bool {
+    std::env::var_os("KERNELSCOPE_SAMPLING").is_some_and(|value| value == "0")
 }

@@ -4,8 +4,6 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64, AtomicUsize};
 
-use kernelscope_wire::Clock;
-
 use crate::Sample;
 
 const MAX_THREADS: usize = 256;
@@ -17,10 +15,10 @@ const EAGER_SAMPLES: usize = 256;
 
 pub struct Station {
     is_claimed: AtomicBool,
-    uses_counter: AtomicBool,
     pub timer: AtomicI32,
     /// The CPU time that the next sample will stand for.
     pub period_ms: AtomicU32,
+    pub fired_at_ns: AtomicU64,
     pub is_wanted: AtomicBool,
     pub is_armed: AtomicBool,
     written: AtomicUsize,
@@ -31,7 +29,7 @@ pub struct Station {
 static STATIONS: [Station; MAX_THREADS] = [const {
     Station {
         is_claimed: AtomicBool::new(false),
-        uses_counter: AtomicBool::new(false),
+        fired_at_ns: AtomicU64::new(0),
         timer: AtomicI32::new(0),
         period_ms: AtomicU32::new(0),
         is_wanted: AtomicBool::new(false),
@@ -42,6 +40,8 @@ static STATIONS: [Station; MAX_THREADS] = [const {
     }
 }; _];
 
+/// How many have ever been claimed. The pages of the others are never touched.
+static USED: AtomicUsize = AtomicUsize::new(0);
 static TAKEN: AtomicU64 = AtomicU64::new(0);
 
 /// How many samples all threads have taken: a cheap way to see that there are new ones.
@@ -51,12 +51,11 @@ pub fn taken() -> u64 {
 }
 
 impl Station {
-    pub fn claim(clock: Clock) -> Option<&'static Self> {
-        let station = STATIONS.iter().find(|station| !station.is_claimed.swap(true, Acquire))?;
-        station.uses_counter.store(clock == Clock::Counter, Relaxed);
+    pub fn claim() -> Option<&'static Self> {
+        let index = STATIONS.iter().position(|station| !station.is_claimed.swap(true, Acquire))?;
+        USED.fetch_max(index + 1, Release);
+        let station = &STATIONS[index];
         station.is_armed.store(false, Relaxed);
-        station.written.store(0, Relaxed);
-        station.read.store(0, Relaxed);
         Some(station)
     }
 
@@ -75,28 +74,36 @@ impl Station {
     pub fn periods(&self) -> Option<u32> {
         let written = self.written.load(Relaxed);
         let unread = written.wrapping_sub(self.read.load(Acquire));
-        (unread < ROOM).then(|| 1 << (unread / SAMPLES_PER_DOUBLING).max((written >= EAGER_SAMPLES).into()))
+        (unread < ROOM)
+            .then(|| 1 << (unread / SAMPLES_PER_DOUBLING).max((written >= EAGER_SAMPLES).into()))
     }
 
     /// Only the sampled thread's handler may call it.
     pub fn write(&self, address: u64) -> Option<()> {
         self.periods()?;
         let (cpu_ms, index) = (self.period_ms.load(Relaxed), self.written.load(Relaxed));
-        let at = Clock::from(self.uses_counter.load(Relaxed)).now();
-        let words = self.samples[index % ROOM].iter().zip([address, at, cpu_ms.into()]);
+        let at_ns = self.fired_at_ns.load(Relaxed);
+        let words = self.samples[index % ROOM].iter().zip([address, at_ns, cpu_ms.into()]);
         words.for_each(|(slot, word)| slot.store(word, Relaxed));
         self.written.store(index.wrapping_add(1), Release);
         TAKEN.fetch_add(1, Release);
         Some(())
     }
 
+    /// One thread at a time may call it.
+    pub fn read_all() -> impl Iterator<Item = Sample> {
+        let used = &STATIONS[..USED.load(Acquire)];
+        used.iter().flat_map(|station| std::iter::from_fn(|| station.read()))
+    }
+
     #[inline(always)]
     pub fn read(&self) -> Option<Sample> {
         let index = self.read.load(Relaxed);
         (index != self.written.load(Acquire)).then(|| {
-            let [address, at, cpu_ms] = self.samples[index % ROOM].each_ref().map(|w| w.load(Relaxed));
+            let [address, at_ns, cpu_ms] =
+                self.samples[index % ROOM].each_ref().map(|w| w.load(Relaxed));
             self.read.store(index.wrapping_add(1), Release);
-            Sample { address, at, cpu_ms: cpu_ms as u32 }
+            Sample { address, at_ns, cpu_ms: cpu_ms as u32 }
         })
     }
 }

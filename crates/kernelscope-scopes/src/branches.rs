@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::HashMap;
-use kernelscope_wire::totals::{Header, ROOT, Subject};
+use kernelscope_wire::totals::{Header, MODULE_MARK, ROOT, Subject};
 
 use crate::heap::uncounted;
 use crate::{Store, lock};
@@ -132,7 +132,8 @@ impl Branches {
     }
 }
 
-/// `app::Grid<T>::step::{{closure}}::here` is `Grid::step`, and `app::main::step::here` is `step`.
+/// `app::Grid<T>::step::{{closure}}::here` is `Grid::step` of the module `app`, and
+/// `app::main::step::here` is `step` of `app::main`.
 fn function_name(item: &str) -> String {
     let mut depth = 0;
     let mut plain = String::new();
@@ -153,8 +154,11 @@ fn function_name(item: &str) -> String {
     }
     let (owner, function) = plain.rsplit_once("::").unwrap_or(("", plain));
     let owner = owner.rsplit_once(" as ").map_or(owner, |(owner, _)| owner);
-    match owner.rsplit([':', ' ']).next() {
-        Some(owner) if owner.starts_with(char::is_uppercase) => format!("{owner}::{function}"),
-        _ => function.into(),
+    let owner = owner.rsplit(' ').next().unwrap_or_default().trim_start_matches('&');
+    match owner.rsplit_once("::").unwrap_or(("", owner)) {
+        (module, owner) if owner.starts_with(char::is_uppercase) => {
+            format!("{owner}::{function}{MODULE_MARK}{module}")
+        }
+        _ => format!("{function}{MODULE_MARK}{owner}"),
     }
 }

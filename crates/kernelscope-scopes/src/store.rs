@@ -22,6 +22,8 @@ pub struct Store {
     pub(crate) c_heap: c_heap::Watch,
     forks: u64,
     pub(crate) paths: Mutex<Paths>,
+    /// The paths of the kernels that have had their warm-up, each with the reset that it followed.
+    pub(crate) warmed_up: Mutex<BTreeMap<u32, u64>>,
     /// Left by threads that have ended.
     pub(crate) idle: Mutex<Vec<Branches>>,
     tags: Mutex<BTreeMap<String, String>>,
@@ -84,6 +86,7 @@ impl Store {
             c_heap: Default::default(),
             forks: FORKS.load(Relaxed),
             paths: Mutex::default(),
+            warmed_up: Mutex::default(),
             idle: Mutex::default(),
             tags: Mutex::default(),
         };

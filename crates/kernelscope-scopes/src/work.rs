@@ -1,11 +1,14 @@
 //! Kernels and operations, whoever timed them.
 
-use kernelscope_wire::Code;
-use kernelscope_wire::totals::{Counter, Subject, Writer};
+use std::sync::atomic::Ordering::Relaxed;
 
-use crate::Name;
+use kernelscope_wire::totals::{Counter, Header, Subject, Writer};
+use kernelscope_wire::{Code, Sampling};
+
+use crate::heap::uncounted;
 use crate::stack::Stack;
 use crate::thread::with_stack;
+use crate::{Name, Store, lock};
 
 pub struct Execution<'a> {
     pub device: Name<'a>,
@@ -20,6 +23,8 @@ pub struct Execution<'a> {
     pub memory: Option<(&'static str, u64)>,
     /// For a kernel that ran on this thread.
     pub buffers: Option<Buffers>,
+    /// Says how this thread is sampled.
+    pub sampling: fn() -> Option<Sampling>,
 }
 
 pub struct Buffers {
@@ -50,10 +55,11 @@ pub fn record_execution(execution: Execution) {
                 note_time(series);
                 match execution.duration_ns {
                     None => series.add(Counter::Failures, 1),
-                    Some(ns) if series.get(Counter::WarmUpAt) != 0 => series.record(ns),
+                    Some(ns) if series.get(Counter::HAS_SUCCEEDED) != 0 => series.record(ns),
                     Some(ns) => {
-                        series.add(Counter::WarmUpAt, at);
-                        series.add(Counter::WarmUpNs, ns);
+                        let bit = (execution.sampling)().map_or(0, |method| 1 << method as u32);
+                        store.totals().header(Header::Sampling).fetch_or(bit, Relaxed);
+                        record_first(store, kernel.path, series, at, ns);
                     }
                 }
             });
@@ -85,6 +91,18 @@ pub fn record_execution(execution: Execution) {
             add_to_scope(stack, counter, execution.duration_ns.filter(|_| !execution.is_nested)?)
         },
     );
+}
+
+/// For a thread's first success, which is the warm-up unless another thread has had that.
+#[cold]
+fn record_first(store: &Store, kernel: u32, series: Writer, at: u64, ns: u64) {
+    series.add(Counter::HAS_SUCCEEDED, 1);
+    let reset_at = store.totals().header(Header::ResetAt).load(Relaxed);
+    if uncounted(|| lock(&store.warmed_up).insert(kernel, reset_at)) == Some(reset_at) {
+        return series.record(ns);
+    }
+    series.add(Counter::WarmUpAt, at);
+    series.add(Counter::WarmUpNs, ns);
 }
 
 pub fn record_sample(device: Name, kernel: Name, code: Code, cpu_ms: u32) {

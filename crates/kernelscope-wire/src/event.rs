@@ -40,6 +40,8 @@ word_enum! {
         Addressable,
         /// The host, or another API, can use it unseen.
         Shared,
+        /// It is in the host's memory, and takes none of a device's.
+        Host,
     }
 }
 
@@ -62,6 +64,11 @@ word_enum! {
         /// A framework's work around its compiles, such as tracing a model.
         Prepare,
     }
+}
+
+word_enum! {
+    /// How running code is sampled, or why it is not. The library's totals store these numbers.
+    Sampling { PerfEvents, Timers, SwitchedOff, Refused, Unsupported }
 }
 
 /// Where a command came from.
@@ -99,6 +106,8 @@ events! {
     Process { name: &'a str },
     /// Something that the user must know to read the figures rightly.
     Notice { text: &'a str },
+    /// Some of the process's work is not recorded. A notice says why.
+    CutShort {},
     /// A place in the call tree: an API call, or a scope that has calls under it.
     CallName[id: u32] { parent: Option<u32>, role: Role, name: &'a str },
     /// `identity` tells the devices of one host apart.
@@ -175,6 +184,7 @@ events! {
 
     /// A thread was running a kernel's [`Code`](crate::Code). It comes before that kernel's end.
     Sample { at: u64, cpu_ms: u32, code: u32 },
+    Sampling { method: Sampling },
 
     /// `program` is a hash of the program's text and options, if they were seen. `cache` is
     /// [`OBSERVED`], or the framework that keeps one of its own.

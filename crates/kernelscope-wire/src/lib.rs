@@ -18,7 +18,7 @@ pub mod transport;
 pub use clock::{Calibration, Clock, TickScale, monotonic_ns};
 pub use code::Code;
 pub use event::{
-    ADDRESS_BIT, Access, BuildStep, Event, Issue, OBSERVED, OVER_LIMIT_NAME, Origin, Role, Touch,
-    Transfer,
+    ADDRESS_BIT, Access, BuildStep, Event, Issue, OBSERVED, OVER_LIMIT_NAME, Origin, Role,
+    Sampling, Touch, Transfer,
 };
 pub use hand_over::HandOver;

@@ -80,6 +80,7 @@ fn report_of(store: &Store) -> Report {
     run.started_at = recorded::began_at(totals);
     run.duration_ns = store.now_ns().saturating_sub(totals.header(Header::ResetAt).load(Relaxed));
     run.processes.push(Process { pid: std::process::id(), name, launches: profile.launches() });
+    profile.name_functions();
     profile.runs.push(run);
     Report::new(profile)
 }

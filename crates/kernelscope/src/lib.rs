@@ -53,6 +53,7 @@
 #![warn(missing_docs)]
 
 mod allocator;
+mod arguments;
 mod cache;
 mod control;
 #[cfg(feature = "cudarc")]
@@ -160,7 +161,9 @@ pub mod __private {
     pub use kernelscope_scopes::Name;
     pub use multiversion::multiversion;
 
-    pub use crate::kernels::{CanFail, CannotFail, HasBytes, HasNoBytes, Launch, Probe};
+    pub use crate::arguments::{HasBytes, Probe, is_any_large};
+    pub use crate::kernels::{CanFail, CannotFail, Launch};
+    pub use crate::sampling::Sampled;
     pub use crate::task::{TaskTimer, task};
     pub use crate::timer::{formatted_timer, timer};
 }

@@ -98,6 +98,7 @@ impl Device<'_> {
                 launched_at: None,
                 is_nested: false,
                 buffers: None,
+                sampling: || None,
                 memory: memory.into().map(|bytes| (const { UsageBasis::Reported.name() }, bytes)),
             });
         }

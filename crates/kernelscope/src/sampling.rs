@@ -1,46 +1,152 @@
-//! Samples a thread while it is in a `#[kernel]`.
+//! Samples a thread while it is in a `#[kernel]`, or in a part of one that was handed to it.
+#![allow(missing_docs, reason = "users never name these")]
+
+use std::cell::{Cell, RefCell};
+use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use kernelscope_core::profile::CPU_DEVICE;
-use kernelscope_sampler::{Reader, Sample, Sampler, this_thread};
+use kernelscope_sampler::{OwnThread, Pace, Reader, Sample};
 use kernelscope_scopes::heap::uncounted;
 use kernelscope_scopes::{Name, record_sample};
-use kernelscope_wire::Clock;
+use kernelscope_wire::{Code, Sampling, monotonic_ns};
+
+/// Parts that follow each other faster than this are left alone, since marking them would show.
+const SHORTEST_PART_NS: u64 = 2000;
+const PARTS_PER_CHECK: u32 = 256;
+
+/// What the threads that work on one kernel share.
+pub struct Sampled {
+    calls: Pace,
+    parts: Pace,
+    has_brief_parts: AtomicBool,
+    has_samples: AtomicBool,
+    /// From other threads, for the call's own thread to record. Nobody waits for the lock, which a
+    /// fork could leave locked.
+    samples: Mutex<Vec<(Code, u32)>>,
+}
 
 thread_local! {
-    static SAMPLER: Option<Sampler> = uncounted(|| Sampler::new(this_thread(), Clock::Monotonic));
+    static IS_IN_KERNEL: Cell<bool> = const { Cell::new(false) };
+    static SAMPLER: RefCell<Option<Result<OwnThread, Sampling>>> = const { RefCell::new(None) };
+    /// The parts since the last check of their rate, and its time.
+    static PARTS: Cell<(u32, u64)> = const { Cell::new((0, 0)) };
 }
 
 #[inline(always)]
-pub fn begin() {
-    let _ = SAMPLER.try_with(|sampler| sampler.iter().for_each(Sampler::resume));
-}
-
-#[inline(always)]
-pub fn pause() {
-    let _ = SAMPLER.try_with(|sampler| sampler.iter().for_each(Sampler::pause));
-}
-
-/// Gives `kernel` the samples that are waiting.
-#[inline(always)]
-pub fn hand_to(kernel: Name) {
-    let _ = SAMPLER.try_with(|sampler| {
-        sampler
-            .as_ref()
-            .and_then(|sampler| sampler.next().inspect(|first| record(kernel, *first, sampler)))
+fn with_sampler(work: impl FnOnce(&OwnThread)) {
+    let _ = SAMPLER.try_with(|slot| {
+        let Ok(mut slot) = slot.try_borrow_mut() else { return };
+        if slot.as_ref().is_none_or(|made| made.as_ref().is_ok_and(OwnThread::is_inherited)) {
+            *slot = Some(make_sampler());
+        }
+        slot.iter().flatten().next().map(work);
     });
 }
 
 #[cold]
-fn record(kernel: Name, first: Sample, sampler: &Sampler) {
+fn make_sampler() -> Result<OwnThread, Sampling> {
+    uncounted(OwnThread::new)
+}
+
+#[cold]
+fn decode(first: Sample, sampler: &OwnThread, mut take: impl FnMut(Code, u32)) {
     uncounted(|| {
-        let mut reader = Reader::default();
+        let mut reader = Reader::of(std::process::id());
         for sample in std::iter::successors(Some(first), |_| sampler.next()) {
-            record_sample(
-                Name::Fixed(CPU_DEVICE),
-                kernel,
-                reader.code_at(sample.address),
-                sample.cpu_ms,
-            );
+            take(reader.code_at(sample.address).unwrap_or(Code::Unknown), sample.cpu_ms);
         }
     });
+}
+
+impl Sampled {
+    #[allow(clippy::new_without_default, reason = "it is only ever a static")]
+    pub const fn new() -> Self {
+        Self {
+            calls: Pace::new(),
+            parts: Pace::new(),
+            has_brief_parts: AtomicBool::new(false),
+            has_samples: AtomicBool::new(false),
+            samples: Mutex::new(Vec::new()),
+        }
+    }
+
+    /// Returns whether another kernel is running on this thread. The outermost one gets the samples.
+    #[inline(always)]
+    pub(crate) fn enter(&self) -> bool {
+        let is_nested = IS_IN_KERNEL.replace(true);
+        if !is_nested {
+            with_sampler(|sampler| sampler.enter(&self.calls));
+        }
+        is_nested
+    }
+
+    #[inline(always)]
+    pub(crate) fn leave(&self, kernel: Name, is_nested: bool) {
+        let record = |code, cpu_ms| record_sample(Name::Fixed(CPU_DEVICE), kernel, code, cpu_ms);
+        IS_IN_KERNEL.set(is_nested);
+        if !is_nested {
+            with_sampler(|sampler| {
+                sampler.leave(&self.calls);
+                sampler.next().inspect(|first| decode(*first, sampler, record));
+            });
+        }
+        if self.has_samples.load(Relaxed)
+            && let Ok(mut samples) = self.samples.try_lock()
+        {
+            self.has_samples.store(false, Relaxed);
+            uncounted(|| samples.drain(..).for_each(|(code, cpu_ms)| record(code, cpu_ms)));
+        }
+    }
+
+    #[inline(never)]
+    fn enter_part(&'static self) -> Option<Part> {
+        if IS_IN_KERNEL.get() || !crate::is_enabled() {
+            return None;
+        }
+        let (count, since_ns) = PARTS.get();
+        PARTS.set((count + 1, since_ns));
+        if count == PARTS_PER_CHECK {
+            let now_ns = monotonic_ns();
+            PARTS.set((0, now_ns));
+            self.has_brief_parts
+                .fetch_or(now_ns - since_ns < u64::from(count) * SHORTEST_PART_NS, Relaxed);
+        }
+        IS_IN_KERNEL.set(true);
+        with_sampler(|sampler| sampler.enter(&self.parts));
+        Some(Part(self))
+    }
+
+    /// For a closure that may run on another thread. `is_large` is false if its data is a trifle.
+    #[inline(always)]
+    pub fn part(&'static self, is_large: bool) -> Option<Part> {
+        (is_large && !self.has_brief_parts.load(Relaxed)).then(|| self.enter_part())?
+    }
+}
+
+/// How this thread is sampled, or why it is not.
+pub fn method() -> Option<Sampling> {
+    let method = |made: &Result<OwnThread, Sampling>| {
+        made.as_ref().map_or_else(|reason| *reason, OwnThread::method)
+    };
+    SAMPLER.try_with(|slot| slot.try_borrow().ok()?.as_ref().map(method)).ok()?
+}
+
+pub struct Part(&'static Sampled);
+
+impl Drop for Part {
+    #[inline(never)]
+    fn drop(&mut self) {
+        let Sampled { parts, has_samples, samples, .. } = self.0;
+        IS_IN_KERNEL.set(false);
+        with_sampler(|sampler| {
+            sampler.leave(parts);
+            let Some(first) = sampler.next() else { return };
+            let mut found = Vec::new();
+            decode(first, sampler, |code, cpu_ms| found.push((code, cpu_ms)));
+            uncounted(move || _ = samples.try_lock().map(|mut samples| samples.extend(found)));
+            has_samples.store(true, Relaxed);
+        });
+    }
 }

@@ -147,3 +147,87 @@ fn a_scope_gets_the_time_of_nested_kernels_once() {
     });
     assert_eq!(report.scope("all").unwrap().device_ms, report.kernels[0].timing.max_duration_ms);
 }
+
+struct Image {
+    pixels: Vec<f32>,
+}
+
+#[derive(Clone, Copy)]
+struct Point(f64, f64);
+
+#[kernel]
+fn plain(points: &[Point], by: Point, table: &[u8; 100], sum: &mut f64, mask: Option<&[u8]>) {
+    *sum += points[0].0 * by.1 + f64::from(table[0]) + mask.map_or(0.0, |mask| mask[0].into());
+}
+
+#[kernel]
+fn behind_a_struct(image: &mut Image, taps: &[f32]) {
+    image.pixels[0] += taps[0];
+}
+
+#[kernel]
+fn in_rows(rows: &[Vec<f32>]) -> f32 {
+    rows[0][0]
+}
+
+#[kernel]
+fn in_a_view(mut view: impl Iterator<Item = f32>) -> Option<f32> {
+    view.next()
+}
+
+#[test]
+fn memory_that_an_arguments_type_hides_is_unknown() {
+    let mut image = Image { pixels: vec![1.0; 1000] };
+    let ((), report) = isolated(|| {
+        plain(&[Point(1.0, 2.0); 10], Point(0.0, 1.0), &[0; 100], &mut 0.0, Some(&[1; 7]));
+        behind_a_struct(&mut image, &[1.0]);
+        in_rows(std::slice::from_ref(&image.pixels));
+        in_a_view(image.pixels.iter().copied());
+    });
+    let figures = |name| {
+        let row = report.kernel_memory(name).unwrap();
+        (row.peak_memory_usage, row.recommended_memory_allocation.is_some())
+    };
+    assert_eq!(figures("plain"), (Some(160 + 100 + 8 + 7), true));
+    assert_eq!(["behind_a_struct", "in_rows", "in_a_view"].map(figures), [(None, false); 3]);
+}
+
+mod left {
+    #[kernelscope::kernel]
+    pub fn step() {}
+}
+
+mod right {
+    #[kernelscope::kernel]
+    pub fn step() {
+        super::left::step();
+    }
+}
+
+#[test]
+fn functions_of_one_name_get_their_modules_only_where_they_clash() {
+    let names = |work: fn()| {
+        let report = isolated(work).1;
+        let mut kernels: Vec<_> =
+            report.kernels.iter().map(|row| row.kernel_name.clone()).collect();
+        kernels.sort();
+        assert!(kernels.iter().all(|name| report.scope(name).unwrap().count == 1));
+        kernels
+    };
+    assert_eq!(names(left::step), ["step"]);
+    assert_eq!(names(right::step), ["left::step", "right::step"]);
+}
+
+#[test]
+fn a_process_has_one_warm_up_however_many_threads_call() {
+    let ((), report) = isolated(|| {
+        let (parent, all_alive) = (kernelscope::Parent::current(), std::sync::Barrier::new(4));
+        std::thread::scope(|threads| {
+            for _ in 0..4 {
+                threads.spawn(|| parent.run(|| (left::step(), all_alive.wait())));
+            }
+        });
+    });
+    let variant = &report.kernels[0].variants[0];
+    assert_eq!((variant.timing.count, variant.steady_timing.count), (4, 3));
+}

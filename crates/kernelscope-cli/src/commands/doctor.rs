@@ -113,7 +113,7 @@ fn cupti() -> Result<PathBuf, String> {
 fn try_device(mut check: Command) -> Result<Verdict> {
     let complaints = tempfile::NamedTempFile::new()?;
     check.stdout(Stdio::null()).stderr(complaints.reopen()?);
-    let profile = Session::new()?.profile(check, |_| {}).map_err(|error| error.0)?;
+    let profile = Session::new()?.profile(check, None, |_| {}).map_err(|error| error.0)?;
     let Report { run, kernels, .. } = Report::new(profile);
     anyhow::ensure!(run.signal != Some(libc::SIGINT), "interrupted");
     let timed = kernels.first().map_or(0, |kernel| kernel.timing.count);

@@ -1,14 +1,17 @@
 //! Where a command's result goes.
 
 use std::fs::{self, File};
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal, Read, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use kernelscope_core::profile::has_signature;
 use kernelscope_core::text::Layout;
 
-use crate::formats;
+use crate::formats::recognition::{START_BYTES, is_report};
+use crate::formats::{self, Format};
+
+const ENDINGS: &str = ".html, .json, .csv, .md, .txt or .pftrace";
 
 pub enum Output<'a> {
     Standard,
@@ -17,19 +20,35 @@ pub enum Output<'a> {
 
 impl<'a> Output<'a> {
     pub fn checked(path: Option<&'a Path>) -> Result<Self> {
-        let Some(path) = path else { return Ok(Self::Standard) };
-        let is_profile = path.is_file() && File::open(path).is_ok_and(has_signature);
+        let Some(path) = path.filter(|path| *path != "-") else { return Ok(Self::Standard) };
+        let shown = path.display();
+        let mut start = Vec::new();
+        if path.is_file() {
+            File::open(path)
+                .and_then(|file| file.take(START_BYTES).read_to_end(&mut start))
+                .with_context(|| format!("cannot tell whether {shown} may be replaced"))?;
+        }
         ensure!(
-            !is_profile,
-            "cannot write {}: it is a profile; choose another name for the report",
-            path.display()
+            !has_signature(&start[..]),
+            "cannot write {shown}: it is a profile; choose another name for the report"
+        );
+        ensure!(
+            start.is_empty() || is_report(&start),
+            "cannot write {shown}: it exists and is not a report; choose another name, or remove it"
         );
         ensure!(
             path.extension().is_none_or(|ending| ending != "kscope"),
-            "cannot write {}: a report is no profile; end its name with .html, .json, .csv, .md or .txt",
-            path.display()
+            "cannot write {shown}: a report is no profile; end its name with {ENDINGS}"
         );
         Ok(Self::File(path))
+    }
+
+    /// The one that the file's name asks for.
+    pub fn format(&self) -> Result<Format> {
+        match self {
+        Self::File(path) if path.extension().is_some() => Format::for_file(path).with_context(|| format!("cannot tell a format from the name {}; end it with {ENDINGS}, or add --format", path.display())),
+        _ => Ok(Format::Text),
+    }
     }
 
     pub fn layout(&self) -> Layout {

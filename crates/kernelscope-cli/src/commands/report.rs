@@ -24,7 +24,7 @@ pub struct Arguments {
     /// [default: by the ending of the output's name, else text]
     #[arg(long, ignore_case = true)]
     format: Option<Format>,
-    /// Write to this file instead of stdout
+    /// Write to this file, or to stdout for -. Only a report is ever replaced
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// Keep the kernels and scopes whose names contain this, in any case; with * or ? it must
@@ -70,7 +70,7 @@ enum Column {
 
 pub fn run(arguments: Arguments) -> Result<u8> {
     let output = Output::checked(arguments.output.as_deref())?;
-    let format = arguments.format.unwrap_or_else(|| Format::for_file(arguments.output.as_deref()));
+    let format = arguments.format.map_or_else(|| output.format(), Ok)?;
     ensure!(
         arguments.table.is_none() || format == Format::Csv,
         "--table is for CSV; add --format csv"
@@ -86,6 +86,7 @@ pub fn run(arguments: Arguments) -> Result<u8> {
         return output.write_binary(|| formats::perfetto::render(profile)).map(|()| 0);
     }
     let mut report = Report::new(profile);
+    let all_findings = report.findings.len();
     if let Some(name) = &arguments.kernel {
         let name = find_kernel(&report, name)?;
         keep(&mut report, |candidate| candidate == name);
@@ -128,7 +129,9 @@ pub fn run(arguments: Arguments) -> Result<u8> {
                     }
                     table
                 }
-                Format::Html => formats::html::render(&report)?,
+                Format::Html => {
+                    formats::html::render(&report, all_findings - report.findings.len())?
+                }
                 _ => formats::json::render(&report)?,
             }
         }

@@ -11,22 +11,20 @@ use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use clap::ValueEnum;
 use kernelscope_cache::{RUN_VARIABLE, default_directory};
-use kernelscope_core::profile::Ending;
+
 use kernelscope_core::text::{Page, Section};
 use kernelscope_core::{Profile, Report, text};
 use kernelscope_cupti::DETAIL_VARIABLE;
 
 use super::say;
 use crate::formats::{self, Format};
-use crate::session::{Destination, Plan, Session, StartError, rank};
-
-pub const CANNOT_START: u8 = 125;
+use crate::session::{Destination, Front, Plan, Session, StartError, end_as, rank};
 
 /// Profile a program, print a summary on stderr and save the profile
 ///
-/// The program keeps stdin, stdout and the terminal. kernelscope exits with the program's status:
-/// 128 + n after signal n, 127 if the program cannot be found, 126 if it cannot be started, and
-/// 125 if kernelscope itself cannot start.
+/// The program keeps stdin, stdout and the terminal. kernelscope ends as the program does, with
+/// its status or by its signal. It exits with 127 if the program cannot be found, 126 if it cannot
+/// be started, and 125 if kernelscope itself cannot start.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Arguments {
@@ -154,7 +152,7 @@ pub fn run(arguments: Arguments) -> Result<u8> {
     let destination = match arguments.output {
         Some(pattern) => {
             ensure!(
-                Format::for_file(Some(&pattern)) == Format::Text,
+                Format::for_file(&pattern).is_none_or(|format| format == Format::Text),
                 "`run` saves a profile, not {0}; save app.kscope, and then: kernelscope report app.kscope -o {0}",
                 pattern.display()
             );
@@ -168,27 +166,33 @@ pub fn run(arguments: Arguments) -> Result<u8> {
 /// Runs `program`, saves its profile and prints the summary.
 pub fn profile(session: Session, program: Command, mut destination: Destination) -> Result<u8> {
     let name = PathBuf::from(program.get_program());
+    let front = Front::split_off().context("cannot start the collector")?;
     // A failure on the way does not matter unless the last attempt fails too.
-    let profile = match session.profile(program, |profile| _ = destination.save(&profile)) {
-        Ok(profile) => profile,
-        Err(StartError(error)) => {
-            destination.abandon();
-            let (status, advice) = match error.kind() {
-                io::ErrorKind::NotFound if name.is_file() && name.components().count() > 1 => {
-                    (127, "its interpreter is missing; check its first line".into())
-                }
-                io::ErrorKind::NotFound if name.is_file() => {
-                    (127, format!("write ./{}", name.display()))
-                }
-                io::ErrorKind::NotFound => (127, "check the name and PATH".into()),
-                _ => (126, "check that it is an executable file for this machine".into()),
-            };
-            say(format_args!("cannot run {}: {error}; {advice}", name.display()));
-            return Ok(status);
-        }
-    };
+    let profile =
+        match session.profile(program, Some(front), |profile| _ = destination.save(&profile)) {
+            Ok(profile) => profile,
+            Err(StartError(error)) => {
+                destination.abandon();
+                let (status, advice) = match error.kind() {
+                    io::ErrorKind::NotFound if name.is_file() && name.components().count() > 1 => {
+                        (127, "its interpreter is missing; check its first line".into())
+                    }
+                    io::ErrorKind::NotFound if name.is_file() => {
+                        (127, format!("write ./{}", name.display()))
+                    }
+                    io::ErrorKind::NotFound => (127, "check the name and PATH".into()),
+                    _ => (126, "check that it is an executable file for this machine".into()),
+                };
+                say(format_args!("cannot run {}: {error}; {advice}", name.display()));
+                return Ok(status);
+            }
+        };
     let saved = save(&profile, &mut destination);
     let ending = profile.runs[0].ending;
+    // The shell has moved on.
+    if !front.is_alive() {
+        end_as(ending);
+    }
     // The ranks of a job share a terminal, so only the first prints its figures.
     let sections: &[_] =
         if profile.runs[0].rank > Some(0) { &[Section::Warnings] } else { &Section::ALL };
@@ -196,11 +200,7 @@ pub fn profile(session: Session, program: Command, mut destination: Destination)
     let summary = Page::of(&Report::new(profile), sections, layout.rows).text(layout);
     let text = if summary.is_empty() { saved } else { format!("\n{summary}\n{saved}") };
     let _ = io::stderr().write_all(text.as_bytes());
-    Ok(match ending {
-        Some(Ending::Exit(code)) => code as u8,
-        Some(Ending::Signal(signal)) => 128 + signal as u8,
-        None => CANNOT_START,
-    })
+    end_as(ending)
 }
 
 /// Returns what to tell the user.

@@ -6,6 +6,7 @@ pub mod json;
 pub mod markdown;
 pub mod perfetto;
 pub mod prometheus;
+pub mod recognition;
 pub mod text;
 
 use std::path::Path;
@@ -31,16 +32,17 @@ pub enum Format {
 }
 
 impl Format {
-    pub fn for_file(path: Option<&Path>) -> Self {
-        let ending = path.and_then(Path::extension).unwrap_or_default().to_ascii_lowercase();
-        match ending.to_str() {
+    /// `None` if its name has no ending that stands for one.
+    pub fn for_file(path: &Path) -> Option<Self> {
+        Some(match path.extension()?.to_ascii_lowercase().to_str() {
             Some("json") => Self::Json,
             Some("csv") => Self::Csv,
             Some("md") => Self::Markdown,
             Some("html" | "htm") => Self::Html,
             Some("pftrace" | "perfetto-trace") => Self::Perfetto,
-            _ => Self::Text,
-        }
+            Some("txt") => Self::Text,
+            _ => return None,
+        })
     }
 }
 

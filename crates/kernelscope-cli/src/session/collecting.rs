@@ -10,13 +10,17 @@ use kernelscope_core::text::units::{bytes, duration};
 use kernelscope_core::{Collector, ProcessId, Profile};
 use kernelscope_wire::Calibration;
 use kernelscope_wire::transport::{Arrival, Listener, Receiver, SharedTotals};
-use rustix::io::Errno;
-use rustix::process::{Pid, test_kill_process};
 
+use super::descendants::{BETWEEN_LOOKS, Descendants};
 use super::live::Live;
+use super::processes::has_ended;
+use super::sampling::Sampling;
 
-/// Busy processes ring the bell; quiet ones are looked at this often.
-const LONGEST_SLEEP: Duration = Duration::from_millis(100);
+/// For the helpers that end with the program, such as a pool's workers.
+const GRACE: Duration = Duration::from_millis(300);
+const BETWEEN_ROLL_CALLS: Duration = Duration::from_millis(100);
+/// A sample is of use only while its process lives, and still has the code.
+const BETWEEN_SAMPLE_READS: Duration = Duration::from_millis(10);
 const BETWEEN_SNAPSHOTS: Duration = Duration::from_secs(1);
 const BETWEEN_IDLE_SNAPSHOTS: Duration = Duration::from_secs(30);
 /// The gap is at least this many times what a snapshot takes, as none is collected meanwhile.
@@ -35,6 +39,7 @@ pub struct Collecting {
     listener: Listener,
     calibration: Calibration,
     processes: Vec<Process>,
+    descendants: Descendants,
     plan: Plan,
     /// When the window opened: into the run, and by the host's clock.
     opened: Option<(u64, u64)>,
@@ -47,6 +52,7 @@ struct Process {
     id: ProcessId,
     events: Receiver,
     totals: Vec<SharedTotals>,
+    sampling: Option<Sampling>,
     /// Its events' turnover at the last roll call.
     turnover: f64,
 }
@@ -58,12 +64,19 @@ impl Process {
 }
 
 impl Collecting {
-    pub fn new(run: Run, plan: Plan, listener: Listener, calibration: Calibration) -> Self {
+    pub fn new(
+        run: Run,
+        plan: Plan,
+        listener: Listener,
+        calibration: Calibration,
+        descendants: Descendants,
+    ) -> Self {
         Self {
             collector: Collector::new(run),
             listener,
             calibration,
             processes: Vec::new(),
+            descendants,
             plan,
             opened: None,
             closed_ns: None,
@@ -80,14 +93,14 @@ impl Collecting {
         let bell = self.listener.bell();
         let (mut last_snapshot, mut last_roll_call) = (Instant::now(), Instant::now());
         // The first comes soon: until then, the file may be an earlier run's.
-        let (mut gap, mut has_news) = (LONGEST_SLEEP, true);
+        let (mut gap, mut has_news) = (BETWEEN_ROLL_CALLS, true);
         loop {
             let rings = bell.rings();
             let until_next_step = self.follow_plan();
             if is_over.load(Acquire) {
                 return self.finish();
             }
-            let calls_roll = last_roll_call.elapsed() >= LONGEST_SLEEP;
+            let calls_roll = last_roll_call.elapsed() >= BETWEEN_ROLL_CALLS;
             let can_pause = calls_roll
                 && self.can_pause(std::mem::replace(&mut last_roll_call, Instant::now()).elapsed());
             has_news |= self.drain(calls_roll) | live.was_asked_for();
@@ -99,7 +112,13 @@ impl Collecting {
                 has_news = snapshots.try_send(snapshot).is_err();
                 gap = BETWEEN_SNAPSHOTS.max(last_snapshot.elapsed() * GAP_PER_SNAPSHOT_COST);
             }
-            bell.wait(rings, LONGEST_SLEEP.min(until_next_step));
+            self.descendants.look();
+            // Busy processes ring the bell.
+            let is_sampling = self.processes.iter().any(|process| process.sampling.is_some());
+            bell.wait(
+                rings,
+                until_next_step.min(if is_sampling { BETWEEN_SAMPLE_READS } else { BETWEEN_LOOKS }),
+            );
         }
     }
 
@@ -161,18 +180,20 @@ impl Collecting {
     /// Returns whether there may be anything new.
     fn drain(&mut self, calls_roll: bool) -> bool {
         let now_ns = self.now_ns();
-        let Self { collector, processes, calibration, listener, opened, .. } = self;
+        let Self { collector, processes, calibration, listener, opened, descendants, .. } = self;
         // Asked first, so that nothing can have been sent after the last look.
         let gone: Vec<_> =
             processes.iter().map(|process| calls_roll && has_ended(process.pid)).collect();
         for (pid, arrival) in listener.accept() {
             match (arrival, processes.iter_mut().rfind(|process| process.pid == pid)) {
                 (Arrival::Events(events), _) => {
+                    descendants.unhooked.remove(&pid);
                     processes.push(Process {
                         pid,
                         id: collector.start_process(pid),
                         events,
                         totals: vec![],
+                        sampling: None,
                         turnover: 0.0,
                     });
                 }
@@ -182,10 +203,19 @@ impl Collecting {
         }
         let scale = calibration.scale();
         collector.set_scale(opened.map_or(scale, |(_, ticks)| scale.starting_at(ticks)));
-        let mut found = false;
+        let (mut found, samples) = (false, listener.bell().will_sample());
         let mut gone = gone.into_iter();
         processes.retain_mut(|process| {
+            if let Some(sampling) = &mut process.sampling {
+                sampling.drain(calibration, collector.sink(process.id));
+            }
             found |= process.events.drain(collector.sink(process.id)) || !process.totals.is_empty();
+            if samples && process.sampling.is_none() && collector.has_a_cpu_device(process.id) {
+                process
+                    .sampling
+                    .insert(Sampling::of(process.pid))
+                    .drain(calibration, collector.sink(process.id));
+            }
             let losses = process.events.losses();
             collector.set_dropped(process.id, losses.events, losses.from_journal);
             let is_gone = gone.next() == Some(true);
@@ -225,29 +255,29 @@ impl Collecting {
     }
 
     fn finish(mut self) -> Profile {
-        let duration_ns = self.now_ns();
+        let (mut duration_ns, ended_at) = (self.now_ns(), Instant::now());
         // The first takes in the last arrivals, for the second to ask after.
         self.drain(false);
+        let mut missed = self.descendants.left();
         self.drain(true);
+        while !missed.is_empty() && ended_at.elapsed() < GRACE {
+            std::thread::sleep(Duration::from_millis(5));
+            self.descendants.look();
+            missed = self.descendants.left();
+            if self.drain(true) {
+                duration_ns = self.now_ns();
+            }
+        }
+        missed.extend(self.processes.iter().map(|process| process.pid));
+        missed.extend(&self.descendants.unhooked);
         let mut profile = self.snapshot(duration_ns);
-        let unattached = self.listener.bell().unattached();
-        profile.runs[0].processes_missed = self.processes.len() as u64 + u64::from(unattached);
+        profile.runs[0].processes_missed +=
+            missed.len() as u64 + u64::from(self.listener.bell().unattached());
         profile.traces.extend(self.collector.take_trace());
         if let Some(full) = profile.traces.iter().find(|trace| trace.left_out > 0) {
             let limit = bytes(full.limit_bytes);
             profile.notices.insert(format!("The timeline reached its limit of {limit}, and leaves out what came later. The statistics cover that too. See --trace-limit and --delay."));
         }
         profile
-    }
-}
-
-fn has_ended(pid: u32) -> bool {
-    let is_gone =
-        Pid::from_raw(pid as i32).is_some_and(|pid| test_kill_process(pid) == Err(Errno::SRCH));
-    is_gone || {
-        let status = std::fs::read(format!("/proc/{pid}/status")).unwrap_or_default();
-        // A process whose main thread alone has ended looks like a zombie too.
-        let status = String::from_utf8_lossy(&status);
-        status.contains("\nState:\tZ") && status.contains("\nThreads:\t1\n")
     }
 }

@@ -19,7 +19,7 @@ const PROBE: &[u8] = include_bytes!(env!("PROBE_LIBRARY"));
 const SINGLE_PLACES: [(&str, &str); 2] =
     [("CUDA_INJECTION64_PATH", "CUDA's work"), ("NVTX_INJECTION64_PATH", "NVTX's ranges")];
 const PREFIX: &str = "kernelscope-";
-const PROBE_NAME: &str = "libkernelscope_probe.so";
+pub const PROBE_NAME: &str = "libkernelscope_probe.so";
 
 /// A private directory with the probe in it. It is removed when this is dropped.
 pub struct Injection(TempDir);
@@ -53,8 +53,7 @@ impl Injection {
     pub fn apply(&self, program: &mut Command) -> Vec<String> {
         let probe = self.directory().join(PROBE_NAME);
         // Loaders with layers read the first list, and those without them the second.
-        let drivers = (!is_one_driver_chosen()).then_some("OCL_ICD_FILENAMES");
-        for variable in ["OPENCL_LAYERS"].into_iter().chain(drivers) {
+        for variable in ["OPENCL_LAYERS", "OCL_ICD_FILENAMES"] {
             let existing = env::var_os(variable).unwrap_or_default();
             let entries = existing.as_bytes().split(|byte| *byte == b':');
             // Under another `kernelscope run`, two probes would each count every call.
@@ -79,12 +78,6 @@ impl Injection {
         }
         notices
     }
-}
-
-/// Only ocl-icd, which has layers, takes a driver's file in place of a folder. Version 2.3.5 then
-/// finds no platform at all if `OCL_ICD_FILENAMES` names a library.
-fn is_one_driver_chosen() -> bool {
-    env::var_os("OCL_ICD_VENDORS").is_some_and(|path| Path::new(&path).is_file())
 }
 
 /// Removes a folder if it is a run's.

@@ -5,11 +5,16 @@
 
 mod child;
 mod collecting;
+mod descendants;
 mod destination;
 mod explanation;
+mod front;
 mod injection;
 pub mod live;
+pub mod processes;
 pub mod rank;
+mod sampling;
+mod signals;
 mod witness;
 
 use std::net::TcpListener;
@@ -21,16 +26,22 @@ use std::{io, thread};
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 use kernelscope_core::Profile;
-use kernelscope_core::profile::Run;
+use kernelscope_core::profile::{Recorder, Run};
+use kernelscope_sampler::Outside;
 use kernelscope_wire::transport::Listener;
 use kernelscope_wire::{Calibration, Clock};
 
 use collecting::Collecting;
 pub use collecting::Plan;
+use descendants::Descendants;
 pub use destination::Destination;
+pub use front::{Front, end_as};
 use injection::Injection;
 use live::Live;
 pub use witness::Witness;
+
+/// The exit status for a failure of kernelscope's own.
+pub const CANNOT_START: u8 = 125;
 
 pub struct Session {
     /// What is known of the run beforehand.
@@ -45,6 +56,10 @@ pub struct Session {
 /// The program could not be started.
 pub struct StartError(pub io::Error);
 
+pub fn host() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into()
+}
+
 impl Session {
     pub fn new() -> Result<Self> {
         let injection = Injection::unpack()?;
@@ -53,9 +68,13 @@ impl Session {
             let directory = injection.directory().display();
             format!("cannot listen in {directory}; mount /proc, or set TMPDIR to a local folder")
         })?;
-        let host = rustix::system::uname().nodename().to_string_lossy().into();
-        let run =
-            Run { host, rank: rank::global(), started_at: Timestamp::now(), ..Run::default() };
+
+        let run = Run {
+            host: host(),
+            rank: rank::global(),
+            started_at: Timestamp::now(),
+            ..Run::default()
+        };
         Ok(Self { run, plan: Plan::default(), metrics: None, injection, listener, clock })
     }
 
@@ -63,15 +82,23 @@ impl Session {
     pub fn profile(
         self,
         mut program: Command,
+        front: Option<Front>,
         save: impl FnMut(Arc<Profile>) + Send,
     ) -> Result<Profile, StartError> {
         let mut notices = self.injection.apply(&mut program);
-        let run = Run { started_at: Timestamp::now(), ..self.run };
+        let recorder = front.map(|front| Recorder {
+            front: front.0.as_raw_pid() as u32,
+            collector: std::process::id(),
+        });
+        let run = Run { started_at: Timestamp::now(), recorder, ..self.run };
         let bell = self.listener.bell();
         self.plan.trace_bytes.inspect(|_| bell.ask_for_trace());
+        if Outside::is_possible() {
+            bell.promise_to_sample();
+        }
         let calibration = Calibration::start(self.clock);
         let mut child =
-            child::spawn(&mut program, self.injection.directory()).map_err(StartError)?;
+            child::spawn(&mut program, self.injection.directory(), front).map_err(StartError)?;
 
         let live = Arc::new(Live::default());
         // `top` says so itself if it finds nothing to watch.
@@ -82,7 +109,9 @@ impl Session {
             notices.push(format!("The metrics could not be served: {error}."));
         }
 
-        let collecting = Collecting::new(run, self.plan, self.listener, calibration);
+        let descendants =
+            Descendants::of(child.pid.as_raw_pid() as u32, self.injection.directory());
+        let collecting = Collecting::new(run, self.plan, self.listener, calibration, descendants);
         let has_ended = AtomicBool::new(false);
         let (snapshots, to_save) = mpsc::sync_channel(1);
         let mut profile = thread::scope(|scope| {
@@ -93,7 +122,7 @@ impl Session {
             bell.ring();
             let mut profile =
                 collector.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-            profile.runs[0].ending = ending;
+            (profile.runs[0].ending, profile.runs[0].recorder) = (ending, None);
             profile
         });
         profile.notices.extend(explanation::if_empty(&profile, program.get_program()));

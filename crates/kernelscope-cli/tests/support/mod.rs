@@ -6,6 +6,7 @@ pub mod cuda;
 use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::fs;
+use std::io::{BufRead, BufReader};
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
@@ -374,4 +375,11 @@ macro_rules! assert_has {
             assert_eq!(object.get(name), Some(expected), "{name} in {object}");
         }
     }};
+}
+
+/// Starts the command, and returns once it has printed a line.
+pub fn started(command: &mut Command) -> Child {
+    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
+    child
 }

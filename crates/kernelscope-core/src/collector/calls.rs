@@ -1,8 +1,11 @@
 //! The host side of API calls, and where they say that the host's time went.
 
+use std::collections::BTreeMap;
+
 use foldhash::HashMap;
 use kernelscope_wire::Role;
 
+use super::devices::{DeviceIndex, Devices};
 use super::intervals::IntervalUnion;
 use super::{Shared, define, defined};
 use crate::Merge;
@@ -60,18 +63,37 @@ struct Named {
     name: String,
     role: Role,
     totals: ScopeTotals,
+    /// Device time by clocks that had not yet shown themselves to be real.
+    doubtful_ns: BTreeMap<DeviceIndex, u64>,
 }
 
 impl Calls {
     pub fn define(&mut self, id: u32, parent: Option<u32>, role: Role, name: &str) -> Option<()> {
-        let named = Named { parent, name: name.into(), role, totals: ScopeTotals::default() };
+        let named = Named {
+            parent,
+            name: name.into(),
+            role,
+            totals: ScopeTotals::default(),
+            doubtful_ns: BTreeMap::new(),
+        };
         define(&mut self.names, id, named)
     }
 
     /// Notes the device time of work that a call issued.
     #[inline]
-    pub fn issued(&mut self, name: u32, device_ns: u64) -> Option<()> {
-        defined(&mut self.names, name).map(|named| named.totals.device_ns.merge_from(&device_ns))
+    pub fn issued(
+        &mut self,
+        name: u32,
+        device_ns: u64,
+        device: DeviceIndex,
+        devices: &Devices,
+    ) -> Option<()> {
+        let named = defined(&mut self.names, name)?;
+        match devices.has_proven_clock(device) {
+            true => named.totals.device_ns.merge_from(&device_ns),
+            false => named.doubtful_ns.entry(device).or_default().merge_from(&device_ns),
+        }
+        Some(())
     }
 
     #[inline]
@@ -144,7 +166,10 @@ impl Calls {
     }
 
     pub fn forget(&mut self) {
-        self.names.iter_mut().flatten().for_each(|named| named.totals = ScopeTotals::default());
+        self.names
+            .iter_mut()
+            .flatten()
+            .for_each(|named| (named.totals, named.doubtful_ns) = Default::default());
     }
 
     pub fn name_of(&self, call: u32) -> Option<String> {
@@ -168,10 +193,10 @@ impl Calls {
         self.names.iter().flatten().any(|named| operation_of(named.role) == Some(operation))
     }
 
-    pub fn add_to(&self, profile: &mut Profile) {
+    pub fn add_to(&self, profile: &mut Profile, devices: &Devices) {
         let mut nodes = vec![None; self.names.len()];
         for (id, named) in self.names.iter().enumerate() {
-            let Some(Named { parent, name, role, totals }) = named else { continue };
+            let Some(Named { parent, name, role, totals, doubtful_ns }) = named else { continue };
             let parent = parent.and_then(|parent| *nodes.get(parent as usize)?);
             let (node, in_tree) =
                 profile.scopes.node(parent.map_or(ScopeTree::ROOT, |(node, _)| node), name);
@@ -179,7 +204,10 @@ impl Calls {
             if totals.durations.count() + totals.untimed == 0 {
                 continue;
             }
+            let believed =
+                doubtful_ns.iter().filter(|(device, _)| !devices.has_fake_clock(**device));
             in_tree.merge_from(&ScopeTotals {
+                device_ns: believed.fold(totals.device_ns, |sum, (_, ns)| sum.saturating_add(*ns)),
                 self_ns: totals.durations.sum().try_into().unwrap_or(u64::MAX),
                 kind: ScopeKind::ApiCall,
                 callers: parent.map(|(_, name)| name.clone()).into_iter().collect(),

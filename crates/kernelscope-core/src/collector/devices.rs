@@ -108,6 +108,15 @@ impl Devices {
         Some(duration_ns)
     }
 
+    #[inline]
+    pub fn has_proven_clock(&self, device: DeviceIndex) -> bool {
+        self.devices[device.0].clock.is_proven()
+    }
+
+    pub fn has_fake_clock(&self, device: DeviceIndex) -> bool {
+        self.devices[device.0].clock.is_fake(true)
+    }
+
     pub fn totals_in<'a>(
         &self,
         profile: &'a mut Profile,
@@ -158,7 +167,7 @@ impl Devices {
                 let kernels = totals.kernels.values_mut().map(|kernel| kernel.discard_timings());
                 let discarded = kernels.chain(transfers.map(|totals| totals.durations.count()));
                 profile.lost.invalid_timestamps.merge_from(&discarded.sum());
-                profile.scopes.totals_mut().for_each(|scope| scope.device_ns = 0);
+
                 profile.notices.insert(format!(
                     "The driver of {} reports fake timestamps, so its commands are counted but \
                      not timed. A newer driver may measure them.",

@@ -26,7 +26,7 @@ use kernelscope_wire::{Event, Role, TickScale};
 
 use crate::Merge;
 use crate::profile::trace::Trace;
-use crate::profile::{MAX_NAMES, Profile, Run};
+use crate::profile::{FunctionNames, MAX_NAMES, Profile, Run};
 use calls::HostTime;
 use devices::Devices;
 use process::ProcessTotals;
@@ -127,13 +127,10 @@ impl Collector {
 
     pub fn take_trace(&mut self) -> Option<Trace> {
         let Run { host, rank, started_at, .. } = self.run.clone();
-        Some(Trace {
-            host,
-            rank,
-            started_at,
-            scale: self.shared.scale.parts(),
-            ..self.shared.tracer.take()?.trace
-        })
+        let trace = self.shared.tracer.take()?.trace;
+        let functions = FunctionNames::of(trace.names.iter().map(String::as_str));
+        let names = trace.names.iter().map(|name| functions.get(name)).collect();
+        Some(Trace { host, rank, started_at, scale: self.shared.scale.parts(), names, ..trace })
     }
 
     /// Forgets all that happened in the first `delay_ns`, up to `ticks`. The scale must count from
@@ -177,6 +174,11 @@ impl Collector {
         move |thread, event| totals.handle(thread, event, shared)
     }
 
+    /// Whether a process has used a device that runs kernels on the host's processor.
+    pub fn has_a_cpu_device(&self, process: ProcessId) -> bool {
+        self.processes[process.0].as_ref().is_some_and(ProcessTotals::has_a_cpu_device)
+    }
+
     /// Sets how many of a process's events were dropped so far, and whether allocations, frees
     /// or builds may be among them.
     pub fn set_dropped(&mut self, process: ProcessId, events: u64, structural: bool) {
@@ -207,7 +209,7 @@ impl Collector {
             if std::mem::replace(&mut totals.resets, resets) != resets {
                 totals.recorded_before = Profile::default();
             }
-            recorded.subtract(&totals.recorded_before);
+            recorded.keep_what_followed(&totals.recorded_before);
             totals.recorded = recorded;
         }
     }
@@ -241,6 +243,7 @@ impl Collector {
         let refused = self.shared.kernel_names.refused + self.shared.programs.refused;
         profile.lost.names_over_limit.merge_from(&refused);
         profile.scopes = profile.scopes.pruned();
+        profile.name_functions();
         profile.runs.push(run);
         profile
     }
@@ -256,6 +259,7 @@ fn add_process(
     if totals.is_late {
         return;
     }
+    run.processes_missed += u64::from(totals.is_cut_short);
     let process = totals.add_to(profile, run, now_ns, shared);
     if run.processes.len() < MAX_LISTED_PROCESSES {
         run.processes.push(process);

@@ -2,11 +2,11 @@
 //! a gzip stream, whose checksum covers a [`Profile`] in MessagePack with named fields.
 
 use std::fs;
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::path::Path;
 
 use flate2::Compression;
-use flate2::read::GzDecoder;
+use flate2::bufread::GzDecoder;
 use flate2::write::GzEncoder;
 use tempfile::NamedTempFile;
 
@@ -16,6 +16,8 @@ pub const FORMAT_VERSION: u32 = 1;
 /// The high bit and the line feed show up a copy that was treated as text.
 const SIGNATURE: &[u8; 8] = b"\x89KSCOPE\n";
 const MAX_UNPACKED_BYTES: u64 = 1 << 30;
+/// A copy may have been padded to a block, or given a line feed.
+const LONGEST_PADDING: u64 = 1 << 16;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ReadError {
@@ -35,6 +37,8 @@ pub enum ReadError {
     Damaged(String),
     #[error("it unpacks to more than the limit of 1 GiB; record it again")]
     TooLarge,
+    #[error("it holds several profiles, one after another; pass each as a file of its own")]
+    Joined,
     #[error(transparent)]
     Io(#[from] io::Error),
 }
@@ -90,9 +94,16 @@ impl Profile {
             Ok(newer) => return Err(ReadError::Newer(newer)),
         }
         let mut unpacked = Vec::new();
-        let read = GzDecoder::new(file).take(MAX_UNPACKED_BYTES + 1).read_to_end(&mut unpacked);
+        let mut file = BufReader::new(file);
+        let read =
+            GzDecoder::new(&mut file).take(MAX_UNPACKED_BYTES + 1).read_to_end(&mut unpacked);
         if read.map_err(damaged)? as u64 > MAX_UNPACKED_BYTES {
             return Err(ReadError::TooLarge);
+        }
+        let mut rest = Vec::new();
+        file.take(LONGEST_PADDING).read_to_end(&mut rest)?;
+        if rest.windows(SIGNATURE.len()).any(|start| start == SIGNATURE) {
+            return Err(ReadError::Joined);
         }
         rmp_serde::from_slice(&unpacked).map_err(damaged)
     }

@@ -37,7 +37,11 @@ pub struct KernelTotals {
     pub library: Option<String>,
 }
 
-merge_fields!(KernelTotals: failed, unfinished, untimed, launched, first, queue_wait, memory, process_memory, memory_sampled, memory_basis, buffers, samples, variants, ranks, library);
+merge_fields!(
+    KernelTotals: failed, untimed, first, queue_wait, memory, process_memory, memory_sampled,
+    memory_basis, buffers, samples, variants, ranks, library;
+    levels: unfinished, launched
+);
 
 impl KernelTotals {
     /// Its memory samples, of the basis that has more of them.
@@ -98,6 +102,10 @@ pub struct Window {
 }
 
 impl Merge for Option<Window> {
+    fn subtract(&mut self, earlier: &Self) {
+        self.take_if(|_| earlier.is_some());
+    }
+
     fn merge_from(&mut self, other: &Self) {
         *self = self.iter().chain(other).copied().reduce(|ours, theirs| Window {
             first: ours.first.min(theirs.first),
@@ -116,6 +124,10 @@ pub struct FirstExecution {
 impl Merge for Option<FirstExecution> {
     fn merge_from(&mut self, other: &Self) {
         *self = self.iter().chain(other).copied().min_by_key(|first| first.launched_at);
+    }
+
+    fn subtract(&mut self, earlier: &Self) {
+        self.take_if(|_| earlier.is_some());
     }
 }
 
@@ -173,6 +185,15 @@ impl Variants {
 }
 
 impl Merge for Variants {
+    fn subtract(&mut self, earlier: &Self) {
+        self.0.retain_mut(|(key, later)| {
+            earlier.place_of(key).map_or(true, |place| {
+                later.subtract(&earlier.0[place].1);
+                later.warm_ups.count() > 0 || later.steady.count() > 0
+            })
+        });
+    }
+
     fn merge_from(&mut self, other: &Self) {
         let others = VariantKey::default();
         for (key, totals) in &other.0 {

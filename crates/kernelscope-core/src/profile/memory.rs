@@ -47,9 +47,10 @@ pub struct BufferUse {
 
 merge_fields!(
     BufferUse: rounded, given, reused, proved_bytes, proved_used_bytes, later_launches, read_only,
-    write_only, resident, fresh, uploaded, downloaded, round_trips, uploaded_bytes, downloaded_bytes,
-    round_trip_bytes, churned, churned_bytes, rises, falls, risen_bytes, fallen_bytes, allocations,
-    most_live_bytes, largest_buffer_bytes
+    write_only, resident, fresh, uploaded, downloaded, round_trips, uploaded_bytes,
+    downloaded_bytes, round_trip_bytes, churned, churned_bytes, rises, falls, risen_bytes,
+    fallen_bytes, allocations;
+    levels: most_live_bytes, largest_buffer_bytes
 );
 
 impl BufferUse {
@@ -80,7 +81,10 @@ pub struct AllocationTotals {
     pub fullest: Fullest,
 }
 
-merge_fields!(AllocationTotals: count, bytes, peak, live_bytes, unmatched_frees, failures, fullest);
+merge_fields!(
+    AllocationTotals: count, bytes, unmatched_frees, failures;
+    levels: peak, live_bytes, fullest
+);
 
 /// The process that held the most.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

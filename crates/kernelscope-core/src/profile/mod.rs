@@ -5,6 +5,7 @@
 
 mod capacity;
 mod file;
+mod function_names;
 mod kernel;
 mod memory;
 mod ranks;
@@ -16,6 +17,7 @@ pub mod trace;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use kernelscope_wire::Sampling;
 use serde::{Deserialize, Serialize};
 
 pub use crate::merge::Sum;
@@ -23,13 +25,14 @@ use crate::merge::merge_fields;
 use crate::{Distribution, Merge};
 pub use capacity::{Capacity, Limit, Occupancy};
 pub use file::{FORMAT_VERSION, ReadError, has_signature};
+pub use function_names::FunctionNames;
 pub use kernel::{
     FirstExecution, KernelTotals, UsageBasis, VariantKey, VariantTotals, Variants, Window,
 };
 pub use memory::{AllocationTotals, AllocatorTotals, BufferUse, C_HEAP, Fullest, PeakBuffer};
 pub use ranks::Ranks;
 pub use remedies::{CacheTotals, DiskTotals, PoolTotals};
-pub use run::{Ending, Lost, Process, Run};
+pub use run::{Ending, Lost, Process, Recorder, Run};
 pub use scopes::{Allocations, NodeId, ScopeKind, ScopeTotals, ScopeTree, Visit};
 
 /// The device of the functions that `#[kernel]` marks.
@@ -59,9 +62,11 @@ pub struct Profile {
     pub lost: Lost,
     pub notices: BTreeSet<String>,
     pub traces: Vec<trace::Trace>,
+    #[serde(default)]
+    pub sampling: BTreeSet<SamplingMethod>,
 }
 
-merge_fields!(Profile: runs, devices, host, scopes, programs, observed_caches, caches, pools, allocators, allocations, failed_transfers, lost, notices, traces);
+merge_fields!(Profile: runs, devices, host, scopes, programs, observed_caches, caches, pools, allocators, allocations, failed_transfers, lost, notices, traces, sampling);
 
 impl Profile {
     /// An allocator that says how often it failed has often recovered from the driver's refusals.
@@ -97,7 +102,7 @@ impl Merge for Option<String> {
     }
 }
 
-impl Merge for BTreeSet<String> {
+impl<T: Ord + Clone> Merge for BTreeSet<T> {
     fn merge_from(&mut self, other: &Self) {
         self.extend(other.iter().cloned());
     }
@@ -155,7 +160,10 @@ impl ShortGaps {
 
 merge_fields!(ShortGaps: count, total_ns);
 
-merge_fields!(DeviceTotals: kernels, transfers, busy_ns, busy_uncertainty_ns, watched_ns, folded_count, capacity, short_gaps);
+merge_fields!(
+    DeviceTotals: kernels, transfers, busy_ns, watched_ns, short_gaps;
+    levels: busy_uncertainty_ns, folded_count, capacity
+);
 
 /// Defines an enum whose variants have the names by which they are stored.
 macro_rules! named_enum {
@@ -196,6 +204,29 @@ named_enum! {
         BufferAllocation = "buffer_allocation",
         BufferDeallocation = "buffer_deallocation",
         Synchronization = "synchronization",
+    }
+}
+
+named_enum! {
+    /// How running code was sampled, or why it was not.
+    SamplingMethod {
+        PerfEvents = "perf_events",
+        Timers = "timers",
+        SwitchedOff = "switched_off",
+        Refused = "refused",
+        Unsupported = "unsupported",
+    }
+}
+
+impl From<Sampling> for SamplingMethod {
+    fn from(method: Sampling) -> Self {
+        match method {
+            Sampling::PerfEvents => Self::PerfEvents,
+            Sampling::Timers => Self::Timers,
+            Sampling::SwitchedOff => Self::SwitchedOff,
+            Sampling::Refused => Self::Refused,
+            Sampling::Unsupported => Self::Unsupported,
+        }
     }
 }
 
@@ -270,5 +301,12 @@ impl Default for Peak {
 impl Merge for Peak {
     fn merge_from(&mut self, other: &Self) {
         self.0 = self.0.zip(other.0).map(|(ours, theirs)| ours.max(theirs));
+    }
+
+    /// One that has not moved says nothing about the time in between.
+    fn subtract(&mut self, earlier: &Self) {
+        if self == earlier && *earlier != Self::default() {
+            self.0 = None;
+        }
     }
 }

@@ -31,7 +31,8 @@ pub struct CacheTotals {
 
 merge_fields!(
     CacheTotals: memory_hits, disk_hits, misses, memory_evictions, disk_evictions, compile_ns,
-    saved_ns, loading_ns, storing_ns, memory_entries, memory_bytes, memory_only_entries, disk
+    saved_ns, loading_ns, storing_ns;
+    levels: memory_entries, memory_bytes, memory_only_entries, disk
 );
 
 /// Processes share the disk, so the latest look at it holds.
@@ -88,7 +89,10 @@ pub struct PoolTotals {
     pub peak: Peak,
 }
 
-merge_fields!(PoolTotals: hits, misses, failures, releases, requested_bytes, rounded_bytes, idle_bytes, peak_requested, peak);
+merge_fields!(
+    PoolTotals: hits, misses, failures, releases, peak_requested, peak;
+    levels: requested_bytes, rounded_bytes, idle_bytes
+);
 
 impl From<PoolFigures> for PoolTotals {
     fn from(figures: PoolFigures) -> Self {

@@ -26,6 +26,16 @@ pub struct Run {
     pub process_count: u64,
     /// Those that went on after the program ended, or could not be measured at all.
     pub processes_missed: u64,
+    /// Set in the profiles that `kernelscope run` saves while the program runs.
+    #[serde(default)]
+    pub recorder: Option<Recorder>,
+}
+
+/// The pids of a `kernelscope run`: the process that the shell started, and the one that saves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Recorder {
+    pub front: u32,
+    pub collector: u32,
 }
 
 impl Run {
@@ -68,4 +78,7 @@ pub struct Lost {
     pub names_over_limit: u64,
 }
 
-merge_fields!(Lost: unfinished, invalid_timestamps, dropped, names_over_limit);
+merge_fields!(
+    Lost: invalid_timestamps, dropped, names_over_limit;
+    levels: unfinished
+);

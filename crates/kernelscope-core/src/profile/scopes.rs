@@ -40,8 +40,9 @@ pub struct ScopeTotals {
 }
 
 merge_fields!(
-    ScopeTotals: durations, untimed, open, self_ns, away_ns, device_ns, reported_ns, device_allocations,
-    heap_allocations, heap_peak, unmatched_frees, kind, callers
+    ScopeTotals: durations, untimed, self_ns, away_ns, device_ns, reported_ns, device_allocations,
+    heap_allocations, heap_peak, unmatched_frees, kind, callers;
+    levels: open
 );
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -159,6 +160,11 @@ impl ScopeTree {
 }
 
 impl Merge for ScopeTree {
+    fn subtract(&mut self, earlier: &Self) {
+        self.pair_with(earlier, ScopeTotals::subtract);
+        *self = self.pruned();
+    }
+
     fn merge_from(&mut self, other: &Self) {
         self.pair_with(other, ScopeTotals::merge_from);
     }

@@ -6,13 +6,13 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::vectorization::Vectorization;
+use super::vectorization::{Vectorization, why_unknown};
 use super::{
     DeviceView, OperationStatistics, fractional_ms, ms, program_id, ratio, sort_descending,
 };
 use crate::profile::{Capacity, KernelTotals, Ranks, VariantKey, VariantTotals};
 use crate::text::units::percent;
-use crate::{DisplayNames, Distribution};
+use crate::{DisplayNames, Distribution, Profile};
 
 const LISTED_VARIANTS: usize = 8;
 
@@ -44,6 +44,8 @@ pub struct ExecutionStatistics {
     pub packed_time_share: Option<f64>,
     /// The CPU time of the samples that those rest on.
     pub sampled_ms: Option<f64>,
+    /// Why those five are unknown, and what would fill them.
+    pub vectorization_unknown_because: Option<&'static str>,
     /// From start to end.
     pub timing: OperationStatistics,
     /// From queued to start.
@@ -59,6 +61,10 @@ pub struct ExecutionStatistics {
     #[doc(hidden)]
     #[serde(skip)]
     pub durations: Distribution,
+    /// The largest of all its variants' steady timings, listed or not.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub worst_variation_percent: Option<f64>,
 }
 
 /// A kernel's total time in each rank that ran it.
@@ -100,7 +106,13 @@ pub struct VariantStatistics {
 }
 
 impl ExecutionStatistics {
-    fn new(name: &str, names: &DisplayNames, view: &DeviceView, totals: &KernelTotals) -> Self {
+    fn new(
+        name: &str,
+        names: &DisplayNames,
+        view: &DeviceView,
+        totals: &KernelTotals,
+        profile: &Profile,
+    ) -> Self {
         let durations = totals.durations();
         let timing = OperationStatistics::of_kernel(&durations);
         let successful = timing.count.saturating_add(totals.untimed);
@@ -133,6 +145,7 @@ impl ExecutionStatistics {
                 .filter(|lanes| *lanes > 0),
             packed_time_share: sampled.as_ref().map(|sampled| sampled.packed_share),
             sampled_ms: sampled.map(|sampled| sampled.sampled_ms),
+            vectorization_unknown_because: why_unknown(totals, view.device, &profile.sampling),
             timing,
             queue_wait: OperationStatistics::of_kernel(&totals.queue_wait),
             first_execution_ms: totals.first.and_then(|first| first.duration_ns).map(ms),
@@ -148,6 +161,12 @@ impl ExecutionStatistics {
                 },
             ),
             durations,
+            worst_variation_percent: (variants.iter())
+                .filter_map(|(_, variant)| {
+                    variant.steady.sample_deviation().zip(variant.steady.mean())
+                })
+                .filter_map(|(deviation, mean)| ratio(100.0 * deviation, mean))
+                .reduce(f64::max),
             variant_count: variants.len(),
             variants: (variants.into_iter().take(LISTED_VARIANTS))
                 .map(|(key, totals)| VariantStatistics::new(key, totals, view.totals.capacity))
@@ -208,12 +227,17 @@ pub(super) fn library_of<'a>(name: &str, totals: &'a KernelTotals) -> Option<&'a
     totals.library.as_deref().or_else(by_name).or_else(by_tag)
 }
 
-pub(super) fn rows(devices: &[DeviceView], names: &DisplayNames) -> Vec<ExecutionStatistics> {
+pub(super) fn rows(
+    profile: &Profile,
+    devices: &[DeviceView],
+    names: &DisplayNames,
+) -> Vec<ExecutionStatistics> {
     let mut rows = Vec::new();
     for view in devices {
         let kernels = view.totals.kernels.iter();
         rows.extend(
-            kernels.map(|(name, totals)| ExecutionStatistics::new(name, names, view, totals)),
+            kernels
+                .map(|(name, totals)| ExecutionStatistics::new(name, names, view, totals, profile)),
         );
     }
     let all_ms = rows.iter().filter_map(|row| row.total_execution_time_ms).sum();

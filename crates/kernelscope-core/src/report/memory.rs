@@ -91,6 +91,7 @@ impl MemoryUsageAnalysis {
         let is_one_figure = is_reported || is_blind;
         let p99 = if is_one_figure { samples } else { &buffers.rounded }
             .percentile(99)
+            .filter(|_| samples.count() > 0)
             .map(|bytes| bytes.ceil() as u64);
         let proved = match is_blind {
             true => largest_allocator(profile, false)
@@ -100,7 +101,8 @@ impl MemoryUsageAnalysis {
         let overhead =
             proved.and_then(|(all, used)| ratio(all.saturating_sub(used) as f64, used as f64));
         let fragmentation = fragmentation(view, is_reported, profile);
-        let is_seen = samples.count() > 0 && !is_one_figure && buffers.most_live_bytes.0.is_some();
+        let is_seen =
+            samples.count() > 0 && !is_one_figure && buffers.largest_buffer_bytes.0.is_some();
         let seconds = window.map_or(0.0, |window| window.as_secs_f64());
         Self {
             kernel_name: name.into(),

@@ -17,7 +17,7 @@ mod scopes;
 mod vectorization;
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -98,7 +98,7 @@ impl Report {
         let mut report = Self {
             schema: SCHEMA,
             run: RunSummary::new(profile, &devices),
-            kernels: kernels::rows(&devices, &names),
+            kernels: kernels::rows(profile, &devices, &names),
             operations: operations::rows(profile),
             memory: memory::rows(profile, &devices, written_at),
             caches: caches::rows(profile, written_at),
@@ -116,6 +116,11 @@ impl Report {
             profile: Arc::clone(&shared),
             names,
         };
+        // The ranks of separate jobs say nothing about each other.
+        let ranks: BTreeSet<_> = profile.runs.iter().filter_map(|run| run.rank).collect();
+        if ranks.len() < profile.runs.len() {
+            report.kernels.iter_mut().for_each(|row| row.ranks = None);
+        }
         report.findings = findings::all(&report, &devices);
         memory::recommend(&mut report.memory, &report.findings);
         report

@@ -7,7 +7,8 @@ use serde::Serialize;
 
 use super::{DeviceView, fractional_ms, ms};
 use crate::Profile;
-use crate::profile::{Ending, Lost, Run};
+use crate::profile::{CPU_DEVICE, Ending, Lost, Run, SamplingMethod};
+use crate::text::units::duration;
 
 /// For merged profiles, times are sums over the runs, and the command is the earliest one's.
 #[derive(Clone, Debug, Serialize)]
@@ -33,6 +34,8 @@ pub struct RunSummary {
     pub devices: Vec<DeviceSummary>,
     /// Of merged runs, those that all of them agree on.
     pub tags: BTreeMap<String, String>,
+    /// How running code was sampled in its processes, or why it was not.
+    pub sampling: Vec<SamplingMethod>,
     /// Refused, or ended in an error.
     pub failed_transfers: u64,
     pub lost: Lost,
@@ -68,6 +71,8 @@ pub struct DeviceSummary {
     pub platform: String,
     pub driver: String,
     pub memory_bytes: Option<u64>,
+    /// Its kernels run on the host's processor.
+    pub is_cpu: bool,
     /// Above 1 where the devices of one model were added up; then it has no host or identity.
     pub folded_count: u64,
     /// Sums of durations, so overlapping commands count twice.
@@ -120,11 +125,23 @@ impl RunSummary {
             },
             devices: devices.iter().map(DeviceSummary::new).collect(),
             tags,
+            sampling: profile.sampling.iter().copied().collect(),
             failed_transfers: profile.failed_transfers,
             lost: profile.lost,
-            notices: profile.notices.iter().cloned().collect(),
+            notices: profile.notices.iter().cloned().chain(reach(runs)).collect(),
         }
     }
+}
+
+/// Of the first run that was saved before its end.
+fn reach(runs: &[Run]) -> Option<String> {
+    let run = runs.iter().find(|run| run.recorder.is_some())?;
+    Some(format!(
+        "This profile reaches only to {} into the run ({:.0}). The run is still going on, or all of \
+         kernelscope was killed.",
+        duration(ms(run.duration_ns.saturating_add(run.delay_ns))),
+        run.time_at(run.duration_ns),
+    ))
 }
 
 fn processes_of(run: &Run) -> impl Iterator<Item = ProcessSummary> {
@@ -155,6 +172,7 @@ impl DeviceSummary {
             platform: device.platform.clone(),
             driver: device.driver.clone(),
             memory_bytes: device.memory_bytes,
+            is_cpu: device.is_cpu || device.name == CPU_DEVICE,
             folded_count: totals.folded_count.max(1),
             kernel_ms: measured(kernel_ns),
             transfer_ms: measured(transfer_ns),

@@ -1,18 +1,16 @@
 //! What the instruction samples of a kernel say about it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use kernelscope_wire::Code;
 
 use super::fractional_ms;
-use crate::profile::KernelTotals;
+use crate::profile::{CPU_DEVICE, Device, KernelTotals, SamplingMethod};
 
 const LEAST_SAMPLED_MS: f64 = 30.0;
 const MOST_IN_DOUBT: f64 = 0.25;
-/// Of its duration. Below this a Rust kernel ran mostly on other threads, or slept. All threads of
-/// a device are sampled, but much of a brief kernel's time is in its driver.
-const LEAST_COVERED_OF_RUST: f64 = 0.6;
-const LEAST_COVERED_ON_A_DEVICE: f64 = 0.1;
+/// Of its duration. Below this it ran mostly on threads that were not sampled, or in its driver.
+const LEAST_COVERED: f64 = 0.1;
 
 pub(super) struct Vectorization {
     pub sampled_ms: f64,
@@ -23,9 +21,50 @@ pub(super) struct Vectorization {
     pub packing: Option<(u16, u8)>,
 }
 
+enum Lack {
+    Time,
+    Coverage,
+    Certainty,
+}
+
+/// Why a kernel has no figures, and what would give it some. It is `None` if it has them.
+pub(super) fn why_unknown(
+    totals: &KernelTotals,
+    device: &Device,
+    methods: &BTreeSet<SamplingMethod>,
+) -> Option<&'static str> {
+    use SamplingMethod::*;
+    let (lack, is_rust) = (Vectorization::judge(totals).err()?, device.name == CPU_DEVICE);
+    let was_sampled = !totals.samples.is_empty();
+    Some(match (lack, methods.last()) {
+        _ if !is_rust && !device.is_cpu => "only kernels that run on the CPU are sampled",
+        (_, Some(SwitchedOff)) if !was_sampled => {
+            "KERNELSCOPE_SAMPLING=0 has switched sampling off"
+        }
+        (_, Some(Unsupported)) if !was_sampled => "sampling needs x86-64 Linux",
+        (_, Some(Refused)) if !was_sampled => {
+            "perf_event_open was refused, and timers need Linux 5.10 and a program that neither handles nor blocks SIGURG; allow perf_event_open"
+        }
+        (_, None) if !was_sampled => "the profile has no samples of it",
+        (Lack::Time, _) => "it ran too briefly; 30 ms of samples are needed",
+        (Lack::Certainty, _) => {
+            "over a quarter of its samples are in doubt, as when different kernels overlap or take turns every few microseconds; run it alone"
+        }
+        (Lack::Coverage, _) if is_rust => {
+            "it mostly slept, ran inside another kernel, or ran on other threads one element at a time; give rayon chunks of 1 KiB or more, as with par_chunks_mut"
+        }
+        (Lack::Coverage, _) => {
+            "nearly all of its time was spent in the driver or waiting for a core; give each launch more work"
+        }
+    })
+}
+
 impl Vectorization {
-    /// `None` with too few samples, or too many that are in doubt.
     pub fn of(totals: &KernelTotals) -> Option<Self> {
+        Self::judge(totals).ok()
+    }
+
+    fn judge(totals: &KernelTotals) -> Result<Self, Lack> {
         let (mut all, mut unknown, mut scalar, mut gathering) = (0.0, 0.0, 0.0, 0.0);
         let mut packed = BTreeMap::<_, f64>::new();
         for (code, count) in
@@ -43,15 +82,20 @@ impl Vectorization {
             }
         }
         let known: f64 = all - unknown;
-        let is_rust =
-            totals.variants.keys().all(|key| key.program.is_none() && key.global.is_empty());
-        let least_share = if is_rust { LEAST_COVERED_OF_RUST } else { LEAST_COVERED_ON_A_DEVICE };
-        let covers_it = all >= least_share * fractional_ms(totals.durations().sum() as f64);
-        (known >= LEAST_SAMPLED_MS && unknown <= MOST_IN_DOUBT * all && covers_it).then_some(())?;
+        let duration_ms = fractional_ms(totals.durations().sum() as f64);
+        if all < LEAST_COVERED * duration_ms && duration_ms >= 2.0 * LEAST_SAMPLED_MS {
+            return Err(Lack::Coverage);
+        }
+        if unknown > MOST_IN_DOUBT * all && all >= LEAST_SAMPLED_MS {
+            return Err(Lack::Certainty);
+        }
+        if known < LEAST_SAMPLED_MS {
+            return Err(Lack::Time);
+        }
         let packed_share = packed.values().fold(0.0, |sum, count| sum + count) / known;
         let commonest =
             packed.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)).map(|(packing, _)| packing);
-        Some(Self {
+        Ok(Self {
             sampled_ms: known,
             packed_share,
             scalar_floating_point_share: scalar / known,

@@ -6,7 +6,8 @@ use super::table::Table;
 use super::units::{UNKNOWN, bytes, count, counted, duration, percent, vector_width};
 use super::{Layout, findings, warnings};
 use crate::report::{
-    ExecutionStatistics, FragmentationBasis, MemoryUsageAnalysis, Report, VariantStatistics,
+    ExecutionStatistics, FragmentationBasis, MemoryUsageAnalysis, Report, RunSummary,
+    VariantStatistics,
 };
 
 pub fn kernel_detail(report: &Report, layout: Layout) -> String {
@@ -38,7 +39,7 @@ pub fn details(report: &Report, rows: usize) -> impl Iterator<Item = Page> {
             "",
             &device_title(&report.run, index, &report.run.devices[index]),
         );
-        executions(&mut page, kernel);
+        executions(&mut page, kernel, &report.run);
         variants(&mut page, kernel);
         memories.get(&(name, index)).inspect(|row| memory(&mut page, row));
         let about_it = all_findings.get(name).into_iter().flatten().copied();
@@ -47,7 +48,7 @@ pub fn details(report: &Report, rows: usize) -> impl Iterator<Item = Page> {
     })
 }
 
-fn executions(page: &mut Page, kernel: &ExecutionStatistics) {
+fn executions(page: &mut Page, kernel: &ExecutionStatistics, run: &RunSummary) {
     let outcomes = format!(
         "{}: {} successful, {} failed, {} unfinished",
         counted(kernel.total_executions, "execution"),
@@ -63,6 +64,11 @@ fn executions(page: &mut Page, kernel: &ExecutionStatistics) {
             ranks.count, ranks.slowest_rank, ranks.fastest_rank
         );
         page.paragraph(Tone::Plain, "", &text);
+    }
+    if let Some(reason) =
+        kernel.vectorization_unknown_because.filter(|_| run.devices[kernel.device_index].is_cpu)
+    {
+        page.paragraph(Tone::Plain, "", &format!("Its vectors are unknown: {reason}."));
     }
     if let Some(share) = kernel.packed_time_share {
         let (width, share) = (vector_width(kernel.vector_width), percent(100.0 * share));

@@ -36,6 +36,9 @@ pub fn summary(report: &Report, layout: Layout) -> String {
     Page::of(report, &Section::ALL, layout.rows).text(layout)
 }
 
+/// A reader would expect the vector figures of a kernel that ran for this long.
+const LONG_KERNEL_MS: f64 = 300.0;
+
 impl Page {
     pub fn of(report: &Report, sections: &[Section], rows: usize) -> Self {
         let mut whole = Self::new(rows);
@@ -191,6 +194,22 @@ fn kernels(page: &mut Page, report: &Report) {
             "mixes launch sizes or programs; `report --kernel NAME` shows each",
         )
         .write(page);
+    let is_on_cpu = |row: &ExecutionStatistics| report.run.devices[row.device_index].is_cpu;
+    let is_long = |row: &&ExecutionStatistics| {
+        is_on_cpu(row) && row.total_execution_time_ms >= Some(LONG_KERNEL_MS)
+    };
+    if let Some((row, reason)) = report
+        .kernels
+        .iter()
+        .filter(is_long)
+        .find_map(|row| Some((row, row.vectorization_unknown_because?)))
+    {
+        page.paragraph(
+            Tone::Faint,
+            "  ",
+            &format!("The vectors of {} are unknown: {reason}.", elide(&row.display_name, 60)),
+        );
+    }
     if let Some(worst) = report.kernels.iter().max_by_key(|row| row.failed_executions)
         && worst.failed_executions > 0
     {

@@ -39,8 +39,8 @@ pub fn write(page: &mut Page, run: &RunSummary) {
         (
             run.processes_missed,
             "process",
-            "not measured to the end: left running when the program exited, or unable to reach \
-             kernelscope",
+            "not measured to the end, as when one is left running after the program or has a cleared \
+             environment",
         ),
     ];
     let losses = losses.iter().filter(|(number, ..)| *number > 0);

@@ -139,7 +139,7 @@ fn on_change(
         }
         CUPTI_CB_DOMAIN_STATE => {
             let error = about.read::<State>()?.result;
-            process.notice(&format!(
+            process.notice_of_loss(&format!(
                 "CUPTI stopped with error {error}, so later CUDA work is missing."
             ));
         }

@@ -54,7 +54,7 @@ pub fn start(
     requests: Receiver<Message>,
 ) -> std::io::Result<()> {
     at_exit(finish);
-    spawn_deaf(move || _ = process.shield(|| session.serve(requests, process)))
+    spawn_deaf(move || _ = process.shield(|| session.serve(requests, process))).map(drop)
 }
 
 extern "C" fn finish() {
@@ -81,7 +81,7 @@ impl Session {
         loop {
             let message = requests.recv_timeout(BETWEEN_FLUSHES).ok();
             if !self.cupti.is_subscribed() {
-                return process.notice(
+                return process.notice_of_loss(
                     "CUPTI was shut down while the program ran, as some profilers do when they \
                      stop. Later CUDA work is missing here.",
                 );
@@ -119,8 +119,7 @@ impl Session {
         kinds.for_each(|kind| self.cupti.disable_records(kind));
         self.force_flush();
         self.cupti.unsubscribe();
-        process.notice(&format!(
-            "The program started {profiler}, and CUPTI serves one profiler at a time, so kernelscope \
+        process.notice_of_loss(&format!("The program started {profiler}, and CUPTI serves one profiler at a time, so kernelscope \
              made way for it. Later CUDA work is missing here."
         ));
     }

@@ -29,7 +29,8 @@ extern "C" fn InitializeInjection() -> i32 {
             outcome
         })
     {
-        process.notice(&format!("CUDA was started, and its work was not recorded. {reason}"));
+        process
+            .notice_of_loss(&format!("CUDA was started, and its work was not recorded. {reason}"));
     }
     1
 }
@@ -37,7 +38,8 @@ extern "C" fn InitializeInjection() -> i32 {
 fn start(process: &'static Process) -> Result<(), String> {
     let detail = std::env::var(DETAIL_VARIABLE).unwrap_or_default();
     if detail == "off" {
-        return Err("That is what `--cuda off` asks for.".into());
+        process.notice("CUDA's work was not recorded, as `--cuda off` asks.");
+        return Ok(());
     }
     let maps = mappings();
     let mut loaded: Vec<PathBuf> =

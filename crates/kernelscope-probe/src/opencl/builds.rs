@@ -1,8 +1,9 @@
 //! Programs and their builds. Only a hash of a program's text leaves the process.
 
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
+use kernelscope_cache::Includes;
 use kernelscope_wire::{BuildStep, Event};
 use xxhash_rust::xxh3::Xxh3Default;
 
@@ -13,6 +14,10 @@ use crate::process::Process;
 
 pub struct Program {
     text_hash: u64,
+    /// Of a program that was made from source.
+    includes: Option<Includes>,
+    /// A hash of the specialization constants that have been set.
+    constants: AtomicU64,
     /// What building it amounts to.
     step: BuildStep,
     /// The hash of its text and options, once it has been built.
@@ -27,7 +32,35 @@ fn hash<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> u64 {
 
 impl Program {
     pub fn new<'a>(step: BuildStep, text: impl IntoIterator<Item = &'a [u8]>) -> Self {
-        Self { text_hash: hash(text), step, built_as: Mutex::default() }
+        Self {
+            text_hash: hash(text),
+            includes: None,
+            constants: 0.into(),
+            step,
+            built_as: Mutex::default(),
+        }
+    }
+
+    pub fn from_source<'a>(text: impl IntoIterator<Item = &'a [u8]>) -> Self {
+        let text = text.into_iter().collect::<Vec<_>>().concat();
+        Self { includes: Some(Includes::of(&text)), ..Self::new(BuildStep::Compile, [&text[..]]) }
+    }
+
+    pub fn set_constant(&self, id: u32, value: &[u8]) {
+        let before = self.constants.load(Relaxed).to_le_bytes();
+        self.constants.store(hash([&before[..], &id.to_le_bytes(), value]), Relaxed);
+    }
+
+    /// What decides its binary besides its text and options. It is empty for most programs.
+    fn other_inputs(&self, options: &[u8], process: &Process) -> Vec<u8> {
+        let Some(includes) = &self.includes else {
+            let constants = Some(self.constants.load(Relaxed)).filter(|hash| *hash != 0);
+            return constants.iter().flat_map(|hash| hash.to_le_bytes()).collect();
+        };
+        // A build whose inputs are in doubt repeats no other.
+        includes
+            .hash(&String::from_utf8_lossy(options))
+            .unwrap_or_else(|| process.opencl.doubtful_builds.next().to_le_bytes().into())
     }
 
     pub fn built_as(&self) -> Option<u64> {
@@ -71,7 +104,12 @@ impl Build {
         let headers = headers.iter().filter_map(|header| programs.get(*header));
         let texts = [program.text_hash].into_iter().chain(headers.map(|header| header.text_hash));
         let texts: Vec<_> = texts.flat_map(u64::to_le_bytes).collect();
-        Some(Self::new(hash([&texts, options]), program.step, driver, process))
+        Some(Self::new(
+            hash([&texts, options, &program.other_inputs(options, process)]),
+            program.step,
+            driver,
+            process,
+        ))
     }
 
     pub fn link(inputs: &[Handle], driver: &'static Driver, process: &Process) -> Self {
@@ -89,8 +127,11 @@ impl Build {
 
     fn enter_program(&self, program: Handle, process: &Process) {
         if program != Handle::NULL && !self.program_is_entered.swap(true, Relaxed) {
-            let linked =
-                Program { text_hash: self.key, step: self.step, built_as: Some(self.key).into() };
+            let linked = Program {
+                text_hash: self.key,
+                built_as: Some(self.key).into(),
+                ..Program::new(self.step, [])
+            };
             process.opencl.programs.insert(program, linked);
         }
     }

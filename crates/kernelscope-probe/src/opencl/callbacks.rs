@@ -9,6 +9,8 @@ use super::driver::{Driver, EventCallback};
 use super::ffi::{Handle, Opaque, SUCCESS, Status};
 use super::queue::Queue;
 use super::registry::Tracked;
+use super::sampling;
+use crate::process::keep_reachable;
 use crate::recorder::{Recorder, Thread};
 
 pub type ObjectCallback = unsafe extern "C-unwind" fn(Handle, Opaque);
@@ -28,6 +30,8 @@ fn in_callback(work: impl FnOnce(&mut Recorder), callback: impl FnOnce()) {
         Thread::current().and_then(|thread| thread.consult(replace))
     };
     let was_inside = set(true);
+    Thread::current()
+        .and_then(|thread| thread.consult(|recorder| sampling::before_callback(recorder.process)));
     Thread::current().and_then(|thread| thread.note(work));
     callback();
     was_inside.and_then(set);
@@ -131,14 +135,17 @@ pub fn wrap_build(
 ) -> (Option<ObjectCallback>, Opaque) {
     type Data = Wrapped<ObjectCallback, Arc<Build>>;
     unsafe extern "C-unwind" fn stand_in(program: Handle, wrapped: Opaque) {
-        // SAFETY: this is the box leaked below.
+        // SAFETY: this is the value kept below.
         let Wrapped { callback, data, context } = unsafe { &*(wrapped as *const Data) };
         // SAFETY: this is the call that the program asked for.
         let callback = || unsafe { callback(program, *data) };
         in_callback(|recorder| context.called_back(program, recorder.process), callback);
     }
-    // Leaked, 80 bytes a build: drivers differ in whether, and how often, they call back.
-    (Some(stand_in), Box::into_raw(Box::new(Data { callback, data, context: build })) as Opaque)
+    // Kept, 80 bytes a build: drivers differ in whether, and how often, they call back.
+    (
+        Some(stand_in),
+        std::ptr::from_ref(keep_reachable(Data { callback, data, context: build })) as Opaque,
+    )
 }
 
 /// Calls a build's callback in the driver's stead.

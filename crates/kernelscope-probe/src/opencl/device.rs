@@ -17,6 +17,8 @@ pub struct Device {
     pub id: u32,
     pub is_cpu: bool,
     pub polling: Polling,
+    /// Its driver answers for an event's times also on a queue without profiling.
+    pub always_gives_times: bool,
 }
 
 /// By root device, whose handles last as long as the process.
@@ -34,8 +36,19 @@ impl Device {
         let known = lock(devices).get(&root).copied();
         let root = known.unwrap_or_else(|| {
             let is_cpu = is_cpu(root, driver);
-            let polling = Polling::of(&platform_name(root, driver).unwrap_or_default(), is_cpu);
-            let new = Self { handle: root, id: define(root, driver, process), is_cpu, polling };
+            let platform = platform_name(root, driver).unwrap_or_default();
+            let version = driver.text(Query::Device(root), DRIVER_VERSION).unwrap_or_default();
+            let (polling, always_gives_times) = (
+                Polling::of(&platform, is_cpu),
+                platform == "rusticl" && version.starts_with("22."),
+            );
+            let new = Self {
+                handle: root,
+                id: define(root, driver, process),
+                is_cpu,
+                polling,
+                always_gives_times,
+            };
             *lock(devices).entry(root).or_insert(new)
         });
         Self { handle, ..root }

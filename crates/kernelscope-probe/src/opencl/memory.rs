@@ -150,16 +150,17 @@ impl Memory {
     ) {
         lock(&self.regions).insert(address, Region { bytes, side });
         let (key, bytes, at) = (address_key(address), bytes as u64, process.clock.now());
-        let (access, origin) = (Access::ReadWrite, Origin::Shared);
+        let (access, origin) =
+            (Access::ReadWrite, if side == Side::Host { Origin::Host } else { Origin::Shared });
         process.sender.send_ordered(Event::Allocate { call, key, bytes, access, origin, at });
     }
 
-    /// Returns whether `address` was an allocation.
+    /// Returns whether `address` was an allocation of a device's.
     pub fn free(&self, address: usize, process: &Process) -> bool {
         if address != 0 {
             report_free(address_key(address), process);
         }
-        lock(&self.regions).remove(&address).is_some()
+        lock(&self.regions).remove(&address).is_some_and(|region| region.side == Side::Device)
     }
 
     fn side_of(&self, address: usize) -> Option<Side> {

@@ -45,6 +45,8 @@ pub struct Objects {
     contexts: Registry<()>,
     queues: queue::Queues,
     programs: Registry<builds::Program>,
+    /// Those whose inputs could not be established.
+    doubtful_builds: crate::process::Ids,
     kernels: Registry<kernel::Kernel>,
     families: kernel::Families,
     memory: memory::Memory,
@@ -55,11 +57,7 @@ pub struct Objects {
 
 impl Objects {
     pub fn new() -> Self {
-        Self {
-            cached: cached::Cached::if_asked_for(),
-            sampling: sampling::Sampling::new(),
-            ..Self::default()
-        }
+        Self { cached: cached::Cached::if_asked_for(), ..Self::default() }
     }
 
     /// For each thread, as the probe first meets it.

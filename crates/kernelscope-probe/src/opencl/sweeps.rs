@@ -125,8 +125,11 @@ pub extern "C" fn report_at_exit() {
             Thread::current().and_then(|thread| thread.note(|recorder| recorder.sweep(Reach::All)));
             let _ = sender.send(());
         };
-        if spawn_deaf(sweep).is_ok() && swept.recv_timeout(LONGEST_POLL_AT_EXIT).is_err() {
-            Driver::all().iter().for_each(Driver::mark_unloaded);
+        let Ok(sweeper) = spawn_deaf(sweep) else { return };
+        match swept.recv_timeout(LONGEST_POLL_AT_EXIT) {
+            // A leak checker would report a thread that is still ending.
+            Ok(()) => _ = sweeper.join(),
+            Err(_) => Driver::all().iter().for_each(Driver::mark_unloaded),
         }
     });
 }

@@ -21,12 +21,15 @@ use crate::sync::AtomicU64;
 pub use boards::{BoardView, CacheFigures, MissReason, PoolFigures};
 pub use series::{Counter, Reading, Writer};
 
-/// Changes with this layout or with [`Link`].
+/// Changes with this layout or with [`Link`], unless something is only added in spare room. A test
+/// holds the layout against it.
 pub const VERSION: u32 = 1;
 /// 128 MiB, of which only what is used is ever touched.
 pub const WORDS: usize = 16 << 20;
 /// The environment variable that holds the probe's path.
 pub const PROBE_VARIABLE: &str = "KERNELSCOPE_PROBE";
+/// In a function's name, it stands between the function and its module.
+pub const MODULE_MARK: char = '\0';
 /// The path above all scopes and devices. It has no record.
 pub const ROOT: u32 = 0;
 
@@ -74,6 +77,8 @@ pub enum Header {
     NewestSeries,
     NewestBoard,
     TagWords,
+    /// A bit for each [`Sampling`](crate::Sampling) of its threads.
+    Sampling,
 }
 
 const TAGS: usize = 16;

@@ -30,7 +30,7 @@ pub enum Counter {
     /// 0 if there was none.
     FirstAt,
     LastAt,
-    /// A kernel's first success, which is kept out of its distribution.
+    /// A kernel's first success in its process, which is kept out of its distribution.
     WarmUpAt,
     WarmUpNs,
     Bytes,
@@ -45,6 +45,11 @@ pub enum Counter {
     Samples,
     /// Operations whose size is unknown.
     Unsized,
+}
+
+impl Counter {
+    /// In a kernel's own series, which has no other use for it: set by its first success.
+    pub const HAS_SUCCEEDED: Self = Self::Fresh;
 }
 
 const SEQUENCE: usize = 0;
@@ -307,5 +312,81 @@ impl<'a> Writer<'a> {
             on_clash();
             yield_now();
         }
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::super::*;
+    use super::*;
+    use crate::buckets::bucket_of;
+
+    /// A program that was built with an earlier library writes this layout.
+    #[test]
+    fn the_layout_is_that_of_its_version() {
+        use Counter::*;
+        use Header::*;
+        let headers = [
+            Origin,
+            ResetAt,
+            TracksHeap,
+            HoldsRanges,
+            UsesCounterClock,
+            WantsTrace,
+            HeapInUse,
+            HeapHeld,
+            OverLimit,
+            Dropped,
+            Used,
+            NewestSeries,
+            NewestBoard,
+            TagWords,
+        ];
+        let counters = [
+            SelfNs,
+            AwayNs,
+            DeviceNs,
+            ReportedNs,
+            Allocations,
+            AllocatedBytes,
+            UnmatchedFrees,
+            PeakBytes,
+            Failures,
+            FirstAt,
+            LastAt,
+            WarmUpAt,
+            WarmUpNs,
+            Bytes,
+            PoolHits,
+            Fresh,
+            ReadOnly,
+            Churned,
+            ChurnedBytes,
+            Samples,
+            Unsized,
+        ];
+        assert!((0..).zip(headers).all(|(place, header)| header as usize == place));
+        assert!((0..).zip(counters).all(|(place, counter)| counter as usize == place));
+        assert_eq!(
+            format!("{:?}", &Subject::ALL[..9]),
+            "[Scope, Device, Kernel, Memory, Buffers, Code, Operation, Cache, Pool]"
+        );
+        assert_eq!(
+            [
+                VERSION as usize,
+                WORDS,
+                TAGS,
+                FIRST_RECORD,
+                PATH,
+                SERIES_WORDS,
+                PER_OCTAVE,
+                bucket_of(123_456),
+                size_of::<Link>(),
+                size_of::<Innermost>(),
+                size_of::<CacheFigures>(),
+                size_of::<PoolFigures>()
+            ],
+            [1, 16 << 20, 16, 4112, 30, 100, 64, 760, 16, 16, 192, 72],
+        );
     }
 }

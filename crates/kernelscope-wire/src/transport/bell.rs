@@ -13,12 +13,13 @@ use super::mapping::Mapping;
 use crate::Clock;
 
 const FILE_NAME: &str = "bell";
-const WORDS: usize = 2;
+const WORDS: usize = 3;
 
 const RINGS: usize = 0;
 const USES_COUNTER: usize = 1;
 const UNATTACHED: usize = 2;
 const TRACES: usize = 3;
+const SAMPLES: usize = 4;
 
 pub struct Bell(Mapping);
 
@@ -51,6 +52,15 @@ impl Bell {
 
     pub(super) fn wants_trace(&self) -> bool {
         self.cell(TRACES).load(Relaxed) != 0
+    }
+
+    /// Tells the processes that they need not sample themselves.
+    pub fn promise_to_sample(&self) {
+        self.cell(SAMPLES).store(1, Relaxed);
+    }
+
+    pub fn will_sample(&self) -> bool {
+        self.cell(SAMPLES).load(Relaxed) != 0
     }
 
     pub(super) fn count_unattached(&self) {

@@ -62,6 +62,10 @@ impl Sender {
         self.link.bell.clock()
     }
 
+    pub fn is_sampled_from_outside(&self) -> bool {
+        self.link.bell.will_sample()
+    }
+
     /// A stream for the calling thread.
     pub fn stream(&self) -> Stream {
         Stream::new(self.link, rustix::thread::gettid().as_raw_nonzero().get() as u64)

@@ -1,13 +1,15 @@
 //! `kernelscope check`: holds a profile against budgets.
 
 mod budgets;
+mod fitness;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use kernelscope_core::Report;
-use kernelscope_core::report::ExecutionStatistics;
+
 use kernelscope_core::text::units::{bytes, counted, duration, percent};
 use kernelscope_core::text::{Page, Table, Tone};
 use serde::Serialize;
@@ -19,8 +21,9 @@ use budgets::{Amount, Budgets, Rate, chosen};
 
 /// Check profiles against the budgets in a TOML file
 ///
-/// It exits with 1 if a budget is broken or its figure was not measured, and with 2 on bad input,
-/// such as a budget that matches nothing.
+/// It exits with 1 if a budget is broken or its figure was not measured, or if the run failed, was
+/// cut short or lost what a budget is about. It exits with 2 on bad input, such as a budget that
+/// matches nothing.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Arguments {
@@ -32,6 +35,9 @@ pub struct Arguments {
     budget: PathBuf,
     #[arg(long, default_value = "text", ignore_case = true)]
     format: VerdictFormat,
+    /// Judge what was measured of a run that is meant to be stopped, to exit with an error or to leave work behind. A crash still fails
+    #[arg(long)]
+    allow_partial: bool,
 }
 
 const EXAMPLES: &str = r#"Example:
@@ -72,6 +78,8 @@ struct Row {
 #[derive(Serialize)]
 struct Checked {
     passed: bool,
+    /// Why the run cannot pass, whatever its figures.
+    problems: Vec<String>,
     warnings: Vec<String>,
     rows: Vec<Row>,
 }
@@ -90,17 +98,9 @@ fn memory(limit: Option<ByteSize>, measured: Option<u64>) -> Limit {
     ("peak_memory", limit.map(|limit| limit.0 as f64), measured.map(|bytes| bytes as f64))
 }
 
-/// The worst of its launch sizes, each without its first launch.
-fn variation(kernel: &ExecutionStatistics) -> Option<f64> {
-    kernel
-        .variants
-        .iter()
-        .filter_map(|variant| variant.steady_timing.coefficient_of_variation_percent)
-        .reduce(f64::max)
-}
-
-fn hold(budgets: &Budgets, report: &Report) -> Result<Vec<Row>> {
-    let mut rows = Vec::new();
+/// Also returns what is missing from the kernels that have a budget.
+fn hold(budgets: &Budgets, report: &Report) -> Result<(Vec<Row>, Vec<String>)> {
+    let (mut rows, mut gaps) = (Vec::new(), BTreeSet::new());
     let mut add = |name: &str, place: &str, limits: &[Limit]| {
         let [name, display_name] =
             [name, report.display_name(name)].map(|name| format!("{name}{place}"));
@@ -141,11 +141,12 @@ fn hold(budgets: &Budgets, report: &Report) -> Result<Vec<Row>> {
             let limits = [
                 amount("p95_ms", budget.p95_ms, row.timing.p95_duration_ms),
                 amount("p99_ms", budget.p99_ms, row.timing.p99_duration_ms),
-                amount("variation_percent", budget.variation_percent, variation(row)),
+                amount("variation_percent", budget.variation_percent, row.worst_variation_percent),
                 memory(budget.peak_memory, peak),
                 rate("success_rate", budget.success_rate, row.success_rate),
             ];
             add(&row.kernel_name, &device, &limits)?;
+            gaps.extend(fitness::gap_in(row));
         }
     }
     for budget in &budgets.scope {
@@ -182,17 +183,28 @@ fn hold(budgets: &Budgets, report: &Report) -> Result<Vec<Row>> {
     }
     ensure!(!rows.is_empty(), "it has no budget; `kernelscope check --help` shows some");
     rows.sort_by_key(|row| row.is_kept);
-    Ok(rows)
+    Ok((rows, gaps.into_iter().take(LISTED_ROWS).collect()))
 }
 
 pub fn run(arguments: Arguments) -> Result<u8> {
     let in_budgets = || format!("cannot use the budgets in {}", arguments.budget.display());
     let budgets = Budgets::read(&arguments.budget).with_context(in_budgets)?;
-    let report = Report::new(profiles::merged(&arguments.files, false)?);
-    let rows = hold(&budgets, &report).with_context(in_budgets)?;
+    let profile = profiles::merged(&arguments.files, false)?;
+    let (crash, cuts) = (fitness::crash_in(&profile), fitness::cuts_in(&profile));
+    let report = Report::new(profile);
+    let (rows, gaps) = hold(&budgets, &report).with_context(in_budgets)?;
 
     let warnings = super::doubts_about(&report.run);
-    let checked = Checked { passed: rows.iter().all(|row| row.is_kept), warnings, rows };
+    let partial = cuts.into_iter().chain(gaps).filter(|_| !arguments.allow_partial);
+    let partial =
+        partial.map(|problem| format!("{problem} If that is meant, add --allow-partial."));
+    let problems: Vec<_> = crash.into_iter().chain(partial).collect();
+    let checked = Checked {
+        passed: problems.is_empty() && rows.iter().all(|row| row.is_kept),
+        problems,
+        warnings,
+        rows,
+    };
     let output = Output::Standard;
     output
         .write(arguments.format.render(&checked, &checked.page(), output.layout())?.as_bytes())?;
@@ -233,6 +245,7 @@ impl Checked {
                 counted(self.rows.len() as u64, "limit")
             ),
         );
+        self.problems.iter().for_each(|problem| page.paragraph(Tone::Warning, "FAILED: ", problem));
         page
     }
 }

@@ -17,6 +17,7 @@ use kernelscope_wire::transport::{SESSION_VARIABLE, socket_in};
 use rustix::net::sockopt::socket_peercred;
 
 use crate::session::live::SOCKET;
+use crate::session::processes::Status;
 
 /// A run that is stopped does not answer.
 const LONGEST_WAIT: Duration = Duration::from_secs(2);
@@ -24,6 +25,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(2);
 pub struct Watched {
     directory: PathBuf,
     pid: u32,
+    collector: u32,
 }
 
 fn directory_of(process: &Path) -> Option<PathBuf> {
@@ -35,16 +37,21 @@ fn directory_of(process: &Path) -> Option<PathBuf> {
     Some(OsStr::from_bytes(value).into())
 }
 
+fn command_of(pid: u32) -> Vec<u8> {
+    fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default()
+}
+
 fn connect(directory: &Path) -> Option<UnixStream> {
     socket_in(directory, SOCKET, |path| UnixStream::connect(path)).ok()
 }
 
 impl Watched {
     fn at(directory: PathBuf) -> Option<Self> {
-        Some(Self {
-            pid: socket_peercred(connect(&directory)?).ok()?.pid.as_raw_nonzero().get() as u32,
-            directory,
-        })
+        let collector = socket_peercred(connect(&directory)?).ok()?.pid.as_raw_pid() as u32;
+        // The shell knows the run by its front, which has the same command line.
+        let front = Status::of(collector).map(|status| status.parent);
+        let front = front.filter(|front| command_of(*front) == command_of(collector));
+        Some(Self { pid: front.unwrap_or(collector), collector, directory })
     }
 
     pub fn find(pid: Option<u32>) -> Result<Self> {
@@ -67,7 +74,7 @@ impl Watched {
             };
         };
         let under = || Self::at(directory_of(&Path::new("/proc").join(pid.to_string()))?);
-        match runs.into_iter().find(|run| run.pid == pid).or_else(under) {
+        match runs.into_iter().find(|run| [run.pid, run.collector].contains(&pid)).or_else(under) {
             Some(run) => Ok(run),
             None if list.is_empty() => {
                 bail!("process {pid} is in no run of yours; start it with `kernelscope run`")
@@ -77,7 +84,7 @@ impl Watched {
     }
 
     fn command(&self) -> String {
-        let words = fs::read(format!("/proc/{}/cmdline", self.pid)).unwrap_or_default();
+        let words = command_of(self.pid);
         elide(&printable(String::from_utf8_lossy(&words).replace('\0', " ").trim_end()), 100)
     }
 

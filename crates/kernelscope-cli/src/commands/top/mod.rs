@@ -55,7 +55,9 @@ fn length_ns(profile: &Profile) -> u64 {
 
 impl History {
     /// Returns whether it is news.
-    fn add(&mut self, profile: Profile) -> bool {
+    fn add(&mut self, mut profile: Profile) -> bool {
+        // Whoever watches needs no notice that the run is still going on.
+        profile.runs.iter_mut().for_each(|run| run.recorder = None);
         let (now_ns, start) = (length_ns(&profile), |profile: &Profile| {
             profile.runs.first().map(|run| run.started_at)
         });

@@ -20,6 +20,8 @@ type Column<'a> = (&'static str, &'a dyn Fn(&ExecutionStatistics) -> Cell);
 #[derive(Serialize)]
 struct Data {
     sections: Value,
+    #[serde(rename = "withoutFindings")]
+    without_findings: String,
     headings: Vec<&'static str>,
     names: Vec<String>,
     rows: Vec<Vec<Cell>>,
@@ -138,7 +140,17 @@ fn embedded(value: &impl Serialize) -> Result<String> {
     Ok(serde_json::to_string(value)?.replace('<', "\\u003c"))
 }
 
-pub fn render(report: &Report) -> Result<String> {
+/// What stands in the place of the findings, if there are none to show.
+fn without_findings(report: &Report, hidden: usize) -> String {
+    let is_timed = |row: &ExecutionStatistics| row.timing.count > 0;
+    match hidden {
+        1.. => format!("The filter hides {}.", counted(hidden as u64, "finding")),
+        0 if report.kernels.iter().any(is_timed) => "Nothing stands out.".into(),
+        0 => "No kernel here was timed, so there is nothing to judge.".into(),
+    }
+}
+
+pub fn render(report: &Report, hidden_findings: usize) -> Result<String> {
     use Section::*;
     let page = |sections: &[Section]| Page::of(report, sections, ROWS);
     let (headings, rows) = cells(report);
@@ -149,6 +161,7 @@ pub fn render(report: &Report) -> Result<String> {
             "transfers": page(&[Transfers]), "memory": Page::of(report, &[Memory], 10), "builds": page(&[Builds]),
             "scopes": page(&[Scopes]), "calls": Page::of(report, &[Calls], 12),
         }),
+        without_findings: without_findings(report, hidden_findings),
         headings,
         names: report.kernels.iter().map(|row| printable(&row.display_name)).collect(),
         rows,

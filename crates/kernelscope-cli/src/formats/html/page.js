@@ -16,7 +16,7 @@ const find = (selector) => /** @type {HTMLElement} */ (document.querySelector(se
 
 /**
  * @type {{sections: Record<string, Block[]>, headings: string[], names: string[], rows: [?number, string][][],
- *   memory: {stepMs: ?number, steps: ?number[]}, flames: Flame[]}}
+ *   memory: {stepMs: ?number, steps: ?number[]}, flames: Flame[], withoutFindings: string}}
  */
 const data = JSON.parse(find("#data").textContent);
 const details = find("#details").textContent.split("\n");
@@ -360,7 +360,7 @@ function setUp() {
   find("#findings").classList.toggle("has-some", findings.length > 0);
   find("#findings").append(
     make("h2", {}, "What to fix"),
-    ...(findings.length ? findings : ["Nothing stands out."]),
+    ...(findings.length ? findings : [data.withoutFindings]),
   );
   find("#time").append(grouped(sections.time));
   for (const name of ["memory", "transfers", "builds", "scopes"])

@@ -17,6 +17,8 @@ use clock::DeviceClock;
 use lanes::Lanes;
 use packets::{Descriptor, Flow, Writer};
 
+pub const NOTES_TRACK: &str = "kernelscope: what is missing";
+
 /// An entry on the run's own clock.
 #[derive(Clone, Copy)]
 struct Item {
@@ -35,8 +37,7 @@ pub fn render(mut profile: Profile) -> Result<Vec<u8>> {
         "the profile has no timeline; record it with `kernelscope run --trace`, to the run's end",
     )?;
     let mut writer = Writer::default();
-    let notes =
-        writer.describe(Descriptor::Named { parent: None, name: "kernelscope: what is missing" });
+    let notes = writer.describe(Descriptor::Named { parent: None, name: NOTES_TRACK });
     Page::warnings(&Report::new(profile).run)
         .sentences()
         .for_each(|text| writer.instant(notes, 0, text));

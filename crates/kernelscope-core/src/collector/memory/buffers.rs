@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use kernelscope_wire::ADDRESS_BIT;
 
 use crate::Merge;
@@ -13,6 +13,8 @@ pub struct Buffers {
     handles: HashMap<u64, Buffer>,
     /// The sizes of the allocations that are known by address.
     addresses: BTreeMap<u64, u64>,
+    /// Those of them in the host's memory, which count only as a launch's arguments.
+    on_host: HashSet<u64>,
     /// Changes whenever a key may have changed its meaning, or a buffer was transferred.
     pub generation: u64,
     pub count: u64,
@@ -56,6 +58,12 @@ impl Buffers {
         self.peak_bytes = self.peak_bytes.max(self.live_bytes);
     }
 
+    pub fn allocate_on_host(&mut self, key: u64, bytes: u64) {
+        self.addresses.insert(key, bytes).inspect(|stale| self.end(key, *stale));
+        self.on_host.insert(key);
+        self.generation += 1;
+    }
+
     pub fn view(&mut self, key: u64, parent: u64, offset: u64, bytes: u64) {
         self.generation += 1;
         let (root, start) = match self.range_of(parent) {
@@ -84,6 +92,9 @@ impl Buffers {
     }
 
     fn end(&mut self, key: u64, bytes: u64) {
+        if self.on_host.remove(&key) {
+            return;
+        }
         self.live_bytes = self.live_bytes.saturating_sub(bytes);
         self.ended.push(key);
     }

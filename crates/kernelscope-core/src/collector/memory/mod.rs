@@ -111,6 +111,9 @@ impl Memory {
         call: u32,
         at_ns: u64,
     ) {
+        if origin == Origin::Host {
+            return self.buffers.allocate_on_host(key, bytes);
+        }
         let peak_before = self.buffers.peak_bytes;
         self.buffers.allocate(key, bytes);
         self.settle(at_ns);

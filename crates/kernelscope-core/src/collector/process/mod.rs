@@ -6,7 +6,7 @@ mod window;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kernelscope_wire::{Event, Issue, OVER_LIMIT_NAME, Role, Transfer};
+use kernelscope_wire::{Event, Issue, OVER_LIMIT_NAME, Origin, Role, Transfer};
 
 use super::builds::Builds;
 use super::calls::Calls;
@@ -18,7 +18,8 @@ use super::tracer::Places;
 use super::{Shared, define, defined, entry_if_room};
 use crate::Merge;
 use crate::profile::{
-    AllocatorTotals, Capacity, Device, Operation, OperationTotals, Profile, VariantKey,
+    AllocatorTotals, Capacity, Device, Operation, OperationTotals, Profile, SamplingMethod,
+    VariantKey,
 };
 
 const MAX_NOTICES: usize = 32;
@@ -33,6 +34,7 @@ pub struct ProcessTotals {
     pub resets: u64,
     /// It began after the window.
     pub is_late: bool,
+    pub is_cut_short: bool,
     places: Places,
     pid: u32,
     name: String,
@@ -44,6 +46,7 @@ pub struct ProcessTotals {
     calls: Calls,
     memory: Memory,
     samples: Samples,
+    sampling: BTreeSet<SamplingMethod>,
     builds: Builds,
     allocators: BTreeMap<String, AllocatorTotals>,
     transfers: BTreeMap<(DeviceIndex, Operation), OperationTotals>,
@@ -62,6 +65,10 @@ pub struct ProcessTotals {
 impl ProcessTotals {
     pub fn new(pid: u32) -> Self {
         Self { pid, ..Self::default() }
+    }
+
+    pub fn has_a_cpu_device(&self) -> bool {
+        self.devices.iter().flatten().any(|(_, is_cpu)| *is_cpu)
     }
 
     pub fn set_dropped(&mut self, events: u64, structural: bool) {
@@ -109,7 +116,7 @@ impl ProcessTotals {
                 if let Some(clock) = site.clock.as_ref().filter(|_| duration_ns.is_some()) {
                     self.samples.claim(site.kernel, clock, start_ns, end_ns);
                 }
-                self.calls.issued(call, duration_ns.unwrap_or(0))?;
+                self.calls.issued(call, duration_ns.unwrap_or(0), site.device, &shared.devices)?;
             }
 
             _ => self.route_rare(event, shared)?,
@@ -126,6 +133,7 @@ impl ProcessTotals {
                     self.notices.insert(text.into());
                 }
             }
+            Event::CutShort {} => self.is_cut_short = true,
             Event::CallName { id, parent, role, name } => {
                 self.calls.define(id, parent, role, name)?
             }
@@ -253,14 +261,16 @@ impl ProcessTotals {
                     Some(duration_ns) => {
                         let key = (device, operation_of(kind));
                         self.transfers.entry(key).or_default().record(duration_ns, bytes);
-                        self.calls.issued(call, duration_ns)?;
+                        self.calls.issued(call, duration_ns, device, &shared.devices)?;
                     }
                     None => self.transfers_untimed += 1,
                 }
             }
             Event::Allocate { call, key, bytes, access, origin, at } => {
                 self.memory.allocate(key, bytes, access, origin, call, shared.scale.instant_ns(at));
-                self.calls.allocated(call, bytes)?;
+                if origin != Origin::Host {
+                    self.calls.allocated(call, bytes)?;
+                }
             }
             Event::View { key, parent, offset, bytes } => {
                 self.memory.view(key, parent, offset, bytes);
@@ -273,6 +283,7 @@ impl ProcessTotals {
             Event::Sample { at, cpu_ms, code } => {
                 self.samples.add(shared.scale.instant_ns(at), cpu_ms, code)
             }
+            Event::Sampling { method } => _ = self.sampling.insert(method.into()),
             Event::Build { cache, api, program, step, succeeded, start, end } => {
                 let (start_ns, end_ns) =
                     (shared.scale.instant_ns(start), shared.scale.instant_ns(end));

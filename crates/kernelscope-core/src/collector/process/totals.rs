@@ -5,7 +5,10 @@ use std::collections::BTreeSet;
 use super::ProcessTotals;
 use crate::Merge;
 use crate::collector::Shared;
-use crate::profile::{BufferUse, CPU_DEVICE, KernelTotals, Process, Profile, Run};
+use crate::collector::devices::DeviceIndex;
+use crate::profile::{
+    BufferUse, CPU_DEVICE, KernelTotals, Operation, OperationTotals, Process, Profile, Run,
+};
 
 impl ProcessTotals {
     /// How much there is to add up, in kernels' worth.
@@ -14,7 +17,7 @@ impl ProcessTotals {
     }
 
     /// A program may report, from its own events, work that the probe has seen too.
-    fn recorded_and_not_seen(&self) -> Profile {
+    fn recorded_and_not_seen(&self, shared: &Shared) -> Profile {
         let mut recorded = self.recorded.clone();
         let kernels: BTreeSet<_> =
             self.sites.iter().flatten().map(|site| &self.memory.name_of(site.kernel).1).collect();
@@ -25,9 +28,21 @@ impl ProcessTotals {
         };
         recorded.devices.retain(|key, device| {
             if key.device.name != CPU_DEVICE {
+                let shares_kernels = device.kernels.keys().any(|name| kernels.contains(name));
                 device.kernels.retain(|name, _| keep_unless(kernels.contains(name)));
-                device.transfers.retain(|kind, _| {
-                    keep_unless(self.transfers.keys().any(|seen| seen.1 == *kind))
+                device.transfers.retain(|kind, reported| {
+                    // The program names its devices as it likes, so their work has to identify them too.
+                    let is_same = |((index, seen_kind), seen): (
+                        &(DeviceIndex, Operation),
+                        &OperationTotals,
+                    )| {
+                        seen_kind == kind
+                            && (shares_kernels
+                                || shared.devices.name_of(*index) == key.device.name
+                                || (seen.durations.count(), seen.bytes)
+                                    == (reported.durations.count(), reported.bytes))
+                    };
+                    keep_unless(self.transfers.iter().any(is_same))
                 });
             }
             !device.kernels.is_empty() || !device.transfers.is_empty()
@@ -49,9 +64,12 @@ impl ProcessTotals {
         let (saw_all_frees, saw_all) =
             (!self.structure_lost, self.dropped == 0 && self.orphans == 0);
         let mut samples = self.samples.totals();
+        let devices: BTreeSet<_> = self.devices.iter().flatten().collect();
         for (kernel, mut buffers) in self.memory.kernel_totals() {
             // What is used of a buffer is known only once it has been.
             buffers.proved_bytes.0.take_if(|_| shared.is_closed());
+            // Nothing says which of several devices holds how much.
+            buffers.most_live_bytes.0.take_if(|_| devices.len() > 1);
             let totals = KernelTotals {
                 buffers: if saw_all { buffers } else { BufferUse::unknown() },
                 samples: samples.remove(&kernel).filter(|_| saw_all).unwrap_or_default(),
@@ -79,7 +97,7 @@ impl ProcessTotals {
         now_ns: u64,
         shared: &mut Shared,
     ) -> Process {
-        let recorded = self.recorded_and_not_seen();
+        let recorded = self.recorded_and_not_seen(shared);
         profile.merge_from(&recorded);
         profile.failed_transfers.merge_from(&self.transfers_failed);
         let mut launches = recorded.launches();
@@ -107,7 +125,8 @@ impl ProcessTotals {
         profile.notices.merge_from(&self.notices);
         self.builds.add_to(profile);
         profile.allocators.merge_from(&self.allocators);
-        self.calls.add_to(profile);
+        profile.sampling.merge_from(&self.sampling);
+        self.calls.add_to(profile, &shared.devices);
         // After a loss, a call that seems to be open may have ended long ago.
         if self.dropped == 0 {
             self.calls.add_open_time(now_ns, shared);

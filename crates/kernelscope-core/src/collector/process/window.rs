@@ -61,6 +61,7 @@ impl ProcessTotals {
             | Event::CallName { .. }
             | Event::Device { .. }
             | Event::Site { .. }
+            | Event::CutShort {}
             | Event::Resources { .. }
             | Event::PrivateMemory { .. }
             | Event::Capacity { .. }
@@ -68,6 +69,7 @@ impl ProcessTotals {
             | Event::ValuesDiffer { .. }
             | Event::Waited { .. }
             | Event::Sample { .. }
+            | Event::Sampling { .. }
             | Event::Call { .. } => (true, None),
             Event::Dropped { .. } => (is_open || self.has_commands_in_flight(), None),
             _ => (is_open, None),

@@ -86,7 +86,7 @@ fn round_trip(evidence: &Evidence, kernel: &Kernel) -> Option<Finding> {
             bytes(buffers.round_trip_bytes),
             duration(ms),
         );
-        kernel.finding(RoundTrip, rest).saving_ms(ms)
+        kernel.finding(RoundTrip, rest).costing_ms(ms)
     })
 }
 
@@ -109,7 +109,7 @@ fn transfer_bound(evidence: &Evidence, kernel: &Kernel) -> Option<Finding> {
             duration(ms),
             duration(kernel_ms),
         );
-        kernel.finding(TransferBound, rest).saving_ms(ms)
+        kernel.finding(TransferBound, rest).costing_ms(ms)
     })
 }
 

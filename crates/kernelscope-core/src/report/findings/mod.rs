@@ -34,6 +34,9 @@ pub struct Finding {
     pub estimated_saving_bytes: Option<u64>,
     /// The position in `run.devices` of the kernel's device.
     pub device_index: Option<usize>,
+    /// What it is ordered by where it has no saving.
+    #[serde(skip)]
+    cost_ms: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -86,11 +89,18 @@ impl Finding {
             estimated_saving_ms: None,
             estimated_saving_bytes: None,
             device_index: None,
+            cost_ms: None,
         }
     }
 
     fn saving_ms(self, ms: f64) -> Self {
         Self { estimated_saving_ms: Some(ms), ..self }
+    }
+
+    /// For a cost of which an unknown part can be saved, as for transfers: their contents are never
+    /// looked at, and new data has to be moved.
+    fn costing_ms(self, ms: f64) -> Self {
+        Self { cost_ms: Some(ms), ..self }
     }
 
     fn saving_bytes(self, bytes: u64) -> Self {
@@ -160,7 +170,7 @@ pub(super) fn all(report: &Report, devices: &[DeviceView]) -> Vec<Finding> {
     sort_descending(&mut findings, |finding| {
         finding.estimated_saving_bytes.map(|bytes| bytes as f64)
     });
-    sort_descending(&mut findings, |finding| finding.estimated_saving_ms);
+    sort_descending(&mut findings, |finding| finding.estimated_saving_ms.or(finding.cost_ms));
     findings
 }
 

@@ -5,6 +5,7 @@ use std::panic::catch_unwind;
 use super::{hooks_for, is_hooked, notice, own_path, restore_list};
 use crate::opencl::driver::{CORE_ENTRIES, Driver};
 use crate::opencl::ffi::*;
+use crate::process::keep_reachable;
 
 const LAYER_API_VERSION: u32 = 0x4240;
 const LAYER_NAME: u32 = 0x4241;
@@ -41,7 +42,7 @@ extern "C" fn clInitLayer(
         for (index, shim) in unsafe { hooks_for(target, false) }? {
             table[index] = shim;
         }
-        Some(&*table.leak())
+        Some(keep_reachable(table))
     });
     let Ok(Some(table)) = table else { return INVALID_VALUE };
     count_out.write_as(0, table.len() as u32);

@@ -1,6 +1,7 @@
 //! The two ways in: as a loader's layer, and as a stand-in driver for loaders that have no layers.
 #![allow(unsafe_code)]
 
+mod chosen_file;
 mod layer;
 mod stand_in;
 

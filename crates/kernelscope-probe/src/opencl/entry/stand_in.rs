@@ -4,23 +4,36 @@
 //! platform, and the program sees none that it would not have seen. But when asked for them, it
 //! opens the drivers that the loader is about to open, and puts the hooks into their own tables.
 
-use std::ffi::c_char;
+use std::ffi::{CString, c_char};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::panic::catch_unwind;
 use std::ptr::null_mut;
 use std::{env, fs, mem};
 
-use super::{hooks_for, is_hooked, notice, own_path, restore_list};
+use super::{chosen_file, hooks_for, is_hooked, notice, own_path, restore_list};
 use crate::libraries::{self, Library};
 use crate::opencl::driver::{CORE_ENTRIES, LOADER_MANAGED, NEEDED, table_of};
 use crate::opencl::ffi::*;
 
+type LookUp = unsafe extern "C" fn(*const c_char) -> usize;
+
 #[unsafe(no_mangle)]
 extern "C" fn clGetExtensionFunctionAddress(name: In<u8>) -> usize {
+    if let Ok(Some(driver)) = catch_unwind(chosen_file::driver) {
+        return look_up_in(&driver, name.c_string()).unwrap_or(0);
+    }
     match name.c_string() {
         b"clIcdGetPlatformIDsKHR" => no_platforms as *const () as usize,
         _ => 0,
     }
+}
+
+fn look_up_in(driver: &Library, name: &[u8]) -> Option<usize> {
+    let (name, look_up) =
+        (CString::new(name).ok()?, driver.symbol(c"clGetExtensionFunctionAddress")?);
+    // SAFETY: this is the call that the loader would have made, with `cl_khr_icd`'s signature.
+    let found = unsafe { mem::transmute::<usize, LookUp>(look_up)(name.as_ptr()) };
+    Some(found).filter(|found| *found != 0).or_else(|| driver.symbol(&name))
 }
 
 extern "C" fn no_platforms(_room: u32, _platforms: Opaque, count: Out<u32>) -> Status {
@@ -36,10 +49,10 @@ extern "C" fn no_platforms(_room: u32, _platforms: Opaque, count: Out<u32>) -> S
 
 /// No call tells; but a loader with layers has the name of their variable in it.
 fn caller_has_layers() -> bool {
-    const VARIABLE: &[u8] = b"OPENCL_LAYERS\0";
-    let loader = libraries::calling_files().next().and_then(|path| fs::read(path).ok());
     // If in doubt, patch: a call that a layer has seen is not counted again.
-    loader.is_some_and(|bytes| memchr::memmem::find(&bytes, VARIABLE).is_some())
+    libraries::calling_files()
+        .next()
+        .is_some_and(|loader| libraries::file_contains(&loader, b"OPENCL_LAYERS\0"))
 }
 
 /// The libraries that such a loader opens, in its order.
@@ -56,7 +69,6 @@ fn driver_paths() -> Vec<Vec<u8>> {
 }
 
 fn patch_driver(path: &[u8]) -> Option<()> {
-    type LookUp = unsafe extern "C" fn(*const c_char) -> usize;
     type List = unsafe extern "C" fn(u32, *mut Handle, *mut u32) -> Status;
     let library = Library::open(path)?;
     let shown = String::from_utf8_lossy(path);
@@ -95,7 +107,7 @@ fn patch_platform(platform: Handle) -> std::io::Result<()> {
     if is_hooked(&table) {
         return Ok(());
     }
-    let maps = String::from_utf8_lossy(&fs::read("/proc/self/maps")?).into_owned();
+    let maps = libraries::mappings();
     // SAFETY: this is a driver's dispatch table.
     for (index, shim) in unsafe { hooks_for(&table, true) }.unwrap_or_default() {
         // SAFETY: the entry is within the table, and the shim has its signature.

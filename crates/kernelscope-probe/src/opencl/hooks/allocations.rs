@@ -135,17 +135,21 @@ fn create(
 }
 
 fn allocate(call: &Call, size: usize, side: Side, real: impl FnOnce() -> usize) -> usize {
-    call.timed(Role::Allocate, real, |recorder, returned| {
-        if returned.result != 0 {
-            recorder.process.opencl.memory.allocated(
-                returned.result,
-                size,
-                side,
-                returned.name,
-                recorder.process,
-            );
-        }
-    })
+    call.timed(
+        if side == Side::Host { Role::Other } else { Role::Allocate },
+        real,
+        |recorder, returned| {
+            if returned.result != 0 {
+                recorder.process.opencl.memory.allocated(
+                    returned.result,
+                    size,
+                    side,
+                    returned.name,
+                    recorder.process,
+                );
+            }
+        },
+    )
 }
 
 fn release(recorder: &mut Recorder, handle: Handle) -> bool {

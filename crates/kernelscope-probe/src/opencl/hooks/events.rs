@@ -100,7 +100,9 @@ fn info(
 fn profiling_info(call: &Call, event: Handle, real: impl FnOnce() -> Status) -> Status {
     let hidden = call.thread.consult(|recorder| {
         let queue = recorder.opencl.queues.of_event(event, call.driver, recorder.process);
-        queue.is_some_and(|queue| queue.hides_profiling.load(Relaxed))
+        queue.is_some_and(|queue| {
+            queue.hides_profiling.load(Relaxed) && !queue.device.always_gives_times
+        })
     });
     call.counted(
         || if hidden == Some(true) { PROFILING_INFO_NOT_AVAILABLE } else { real() },

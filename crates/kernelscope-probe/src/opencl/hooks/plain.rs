@@ -30,6 +30,5 @@ hooks! {
     142 clGetKernelSubGroupInfo(kernel: Handle, device: Handle, name: u32, input_size: usize, input: Opaque, room: usize, value: Opaque, size: Opaque) -> Status = |call, real()| call.plain(real);
     143 clSetDefaultDeviceCommandQueue(context: Handle, device: Handle, queue: Handle) -> Status = |call, real()| call.plain(real);
     144 clSetProgramReleaseCallback(program: Handle, callback: Opaque, data: Opaque) -> Status = |call, real()| call.plain(real);
-    145 clSetProgramSpecializationConstant(program: Handle, id: u32, size: usize, value: Opaque) -> Status = |call, real()| call.plain(real);
     148 clSetContextDestructorCallback(context: Handle, callback: Opaque, data: Opaque) -> Status = |call, real()| call.plain(real);
 }

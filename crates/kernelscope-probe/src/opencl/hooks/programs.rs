@@ -13,7 +13,7 @@ use crate::opencl::ffi::*;
 
 hooks! {
     26 clCreateProgramWithSource(context: Handle, count: u32, pieces: In<In<u8>>, sizes: In<usize>, status: Opaque) -> Handle
-        = |call, real()| create(call, real, || Program::new(BuildStep::Compile, text(count, &pieces, &sizes)));
+        = |call, real()| create(call, real, || Program::from_source(text(count, &pieces, &sizes)));
     27 clCreateProgramWithBinary(
         context: Handle, count: u32, devices: Opaque, sizes: In<usize>, pieces: In<In<u8>>, statuses: Opaque, status: Opaque,
     ) -> Handle = |call, real()| create(call, real, || Program::new(BuildStep::Load, text(count, &pieces, &sizes)));
@@ -23,6 +23,10 @@ hooks! {
         = |call, real()| create(call, real, || Program::new(BuildStep::Compile, [code.slice(size)]));
     97 clCreateProgramWithBuiltInKernels(context: Handle, count: u32, devices: Opaque, names: In<u8>, status: Opaque) -> Handle
         = |call, real()| create(call, real, || Program::new(BuildStep::Load, [names.c_string()]));
+    145 clSetProgramSpecializationConstant(program: Handle, id: u32, size: usize, value: In<u8>) -> Status
+        = |call, real()| call.then(real, |recorder, _| {
+            recorder.process.opencl.programs.get(program).inspect(|program| program.set_constant(id, value.slice(size)));
+        });
     28 clRetainProgram(program: Handle) -> Status
         = |call, real()| call.then_always(real, |recorder, _| {
             recorder.process.opencl.programs.retain(program);
