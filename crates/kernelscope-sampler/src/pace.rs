@@ -9,8 +9,6 @@ use std::sync::atomic::Ordering::Relaxed;
 
 /// A call is timed at least this often, in case the calls have grown longer.
 const BETWEEN_TIMED_NS: u64 = 2_000_000;
-/// A tick's signal comes up to this much after the tick.
-const LATENESS_NS: u64 = 30_000;
 
 /// How long the calls of one kind have been taking.
 #[derive(Default)]
@@ -26,7 +24,7 @@ impl Pace {
 
     #[inline]
     pub(crate) fn may_meet_tick(&self, now_ns: u64, until_tick_ns: u64) -> bool {
-        until_tick_ns <= 2 * self.recent_ns.load(Relaxed) + LATENESS_NS
+        until_tick_ns <= 2 * self.recent_ns.load(Relaxed)
             || now_ns.saturating_sub(self.timed_at_ns.load(Relaxed)) > BETWEEN_TIMED_NS
     }
 

@@ -18,7 +18,7 @@ pub struct Station {
     pub timer: AtomicI32,
     /// The CPU time that the next sample will stand for.
     pub period_ms: AtomicU32,
-    pub fired_at_ns: AtomicU64,
+    pub tick_at_ns: AtomicU64,
     pub is_wanted: AtomicBool,
     pub is_armed: AtomicBool,
     written: AtomicUsize,
@@ -29,7 +29,7 @@ pub struct Station {
 static STATIONS: [Station; MAX_THREADS] = [const {
     Station {
         is_claimed: AtomicBool::new(false),
-        fired_at_ns: AtomicU64::new(0),
+        tick_at_ns: AtomicU64::new(0),
         timer: AtomicI32::new(0),
         period_ms: AtomicU32::new(0),
         is_wanted: AtomicBool::new(false),
@@ -79,10 +79,9 @@ impl Station {
     }
 
     /// Only the sampled thread's handler may call it.
-    pub fn write(&self, address: u64) -> Option<()> {
+    pub fn write(&self, address: u64, at_ns: u64) -> Option<()> {
         self.periods()?;
         let (cpu_ms, index) = (self.period_ms.load(Relaxed), self.written.load(Relaxed));
-        let at_ns = self.fired_at_ns.load(Relaxed);
         let words = self.samples[index % ROOM].iter().zip([address, at_ns, cpu_ms.into()]);
         words.for_each(|(slot, word)| slot.store(word, Relaxed));
         self.written.store(index.wrapping_add(1), Release);

@@ -20,8 +20,10 @@ use crate::station::Station;
 /// ended before it.
 const FIRST_PERIOD_NS: u32 = 1;
 const SHORTEST_PERIOD_NS: u32 = 3_000_000;
-/// A thread that moves to another core may find the ticks there at other times.
-const LONGEST_SINCE_TICK_NS: u64 = 1_000_000_000;
+/// In a virtual machine, a tick's signal comes this much earlier or later than the one before.
+const JITTER_NS: u32 = 60_000;
+/// After this long with no signal the ticks are looked for anew, since their time may be wrong.
+const LONGEST_SINCE_TICK_NS: u64 = 40_000_000;
 /// The library and the probe know each other's handler by these in its mask.
 const SIGNATURE: [c_int; 2] = [libc::SIGSTKFLT, libc::SIGPWR];
 
@@ -102,17 +104,14 @@ impl Timer {
         }
     }
 
-    /// 0 while that is unknown.
-    #[inline]
-    pub fn until_tick_ns(&self, now_ns: u64) -> u64 {
-        let (since_ns, tick_ns) =
-            (now_ns.wrapping_sub(self.station.fired_at_ns.load(Relaxed)), TICK_NS.load(Relaxed));
-        if since_ns > LONGEST_SINCE_TICK_NS {
-            0
-        } else {
-            (tick_ns - since_ns as u32 % tick_ns).into()
-        }
-    }
+/// It is 0 around the time of a tick, and while that time is unknown.
+#[inline]
+pub fn until_tick_ns(&self, now_ns: u64) -> u64 {
+    let (since_ns, tick_ns) = (now_ns.wrapping_sub(self.station.tick_at_ns.load(Relaxed)), TICK_NS.load(Relaxed));
+    let into_ns = since_ns as u32 % tick_ns;
+    let is_overdue = since_ns >= tick_ns.into() && into_ns < JITTER_NS;
+    if since_ns > LONGEST_SINCE_TICK_NS || is_overdue { 0 } else { (tick_ns - into_ns).saturating_sub(JITTER_NS).into() }
+}
 
     /// The oldest sample that has not been read.
     #[inline(always)]
@@ -230,6 +229,13 @@ fn set(station: &Station, period_ns: u32) {
     }
 }
 
+/// A signal is never early, so one that is later than expected says little about its tick.
+fn note_tick(station: &Station, now_ns: u64) {
+    let (since_ns, tick_ns) = (now_ns - station.tick_at_ns.load(Relaxed), u64::from(TICK_NS.load(Relaxed).max(1)));
+    let late_ns = Some(since_ns % tick_ns).filter(|late| since_ns <= LONGEST_SINCE_TICK_NS && *late < tick_ns / 2);
+    station.tick_at_ns.store(now_ns - late_ns.unwrap_or(0) * 7 / 8, Relaxed);
+}
+
 unsafe extern "C" fn on_signal(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
     // SAFETY: the kernel passes both. A program's handler that chains to this one may pass null.
     let Some((about, state)) =
@@ -237,16 +243,17 @@ unsafe extern "C" fn on_signal(signal: c_int, info: *mut siginfo_t, context: *mu
     else {
         return;
     };
-    // SAFETY: a timer's signal carries a value.
+    let now_ns = monotonic_ns();
+// SAFETY: a timer's signal carries a value.
     let value =
         (about.si_code == libc::SI_TIMER).then(|| unsafe { about.si_value().sival_ptr } as usize);
     let station = value
         .and_then(Station::at)
-        .inspect(|station| station.fired_at_ns.store(monotonic_ns(), Relaxed));
+        .inspect(|station| note_tick(station, now_ns));
     // SAFETY: it is null, or this file's `on_signal` in another copy, as the signature showed.
     match (station, unsafe { mem::transmute::<usize, Option<Handler>>(EARLIER.load(Relaxed)) }) {
         (Some(station), _) if station.is_wanted.load(Relaxed) => {
-            station.write(state.uc_mcontext.gregs[libc::REG_RIP as usize] as u64);
+            station.write(state.uc_mcontext.gregs[libc::REG_RIP as usize] as u64, now_ns);
             start(station, |periods| periods * SHORTEST_PERIOD_NS);
         }
         (Some(station), _) => station.is_armed.store(false, Relaxed),

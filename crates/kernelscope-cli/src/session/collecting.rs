@@ -210,11 +210,11 @@ impl Collecting {
                 sampling.drain(calibration, collector.sink(process.id));
             }
             found |= process.events.drain(collector.sink(process.id)) || !process.totals.is_empty();
-            if samples && process.sampling.is_none() && collector.has_a_cpu_device(process.id) {
+            if let Some(launches) = collector.launches_if_on_cpu(process.id).filter(|_| samples) {
                 process
                     .sampling
-                    .insert(Sampling::of(process.pid))
-                    .drain(calibration, collector.sink(process.id));
+                    .get_or_insert_with(|| Sampling::of(process.pid))
+                    .adjust(launches, collector.sink(process.id));
             }
             let losses = process.events.losses();
             collector.set_dropped(process.id, losses.events, losses.from_journal);

@@ -174,9 +174,9 @@ impl Collector {
         move |thread, event| totals.handle(thread, event, shared)
     }
 
-    /// Whether a process has used a device that runs kernels on the host's processor.
-    pub fn has_a_cpu_device(&self, process: ProcessId) -> bool {
-        self.processes[process.0].as_ref().is_some_and(ProcessTotals::has_a_cpu_device)
+    /// A process's launches so far, if it has a device that runs kernels on the host's processor.
+    pub fn launches_if_on_cpu(&self, process: ProcessId) -> Option<u64> {
+        self.processes[process.0].as_ref()?.launches_if_on_cpu()
     }
 
     /// Sets how many of a process's events were dropped so far, and whether allocations, frees

@@ -38,7 +38,7 @@ pub struct Memory {
     timeline: Timeline,
     /// How many of each size class have been freed and not replaced.
     freed: HashMap<Option<usize>, u64>,
-    launches: u64,
+    pub launches: u64,
     peak_generation: u64,
     /// The largest of those that were live at the peak and are gone, the largest first.
     freed_since_peak: Vec<Ended>,

@@ -67,8 +67,8 @@ impl ProcessTotals {
         Self { pid, ..Self::default() }
     }
 
-    pub fn has_a_cpu_device(&self) -> bool {
-        self.devices.iter().flatten().any(|(_, is_cpu)| *is_cpu)
+    pub fn launches_if_on_cpu(&self) -> Option<u64> {
+        self.devices.iter().flatten().any(|(_, is_cpu)| *is_cpu).then_some(self.memory.launches)
     }
 
     pub fn set_dropped(&mut self, events: u64, structural: bool) {
