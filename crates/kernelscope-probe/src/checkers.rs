@@ -26,11 +26,10 @@ struct Checkers {
 fn checkers() -> &'static Checkers {
     static CHECKERS: OnceLock<Checkers> = OnceLock::new();
     CHECKERS.get_or_init(|| {
-        // SAFETY: the signature is the one in ThreadSanitizer's interface.
         let find = |name| {
-            Some(unsafe {
-                std::mem::transmute::<usize, Annotation>(Library::program()?.symbol(name)?)
-            })
+            let address = Library::program()?.symbol(name)?;
+            // SAFETY: the signature is the one in ThreadSanitizer's interface.
+            Some(unsafe { std::mem::transmute::<usize, Annotation>(address) })
         };
         // SAFETY: the result is null or a C string.
         let preloaded = unsafe {

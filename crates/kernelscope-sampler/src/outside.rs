@@ -43,9 +43,11 @@ impl Outside {
     }
 
     /// Until the next [`Self::find_threads`].
-pub fn pause(&mut self) { self.rings.clear(); }
+    pub fn pause(&mut self) {
+        self.rings.clear();
+    }
 
-/// Hands `take` the new samples that lie in a kernel.
+    /// Hands `take` the new samples that lie in a kernel.
     pub fn drain(&mut self, take: impl FnMut(Sample, Code)) {
         let samples =
             self.rings.values().flatten().flat_map(|ring| std::iter::from_fn(|| ring.next()));

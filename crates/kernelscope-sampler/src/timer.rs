@@ -104,14 +104,19 @@ impl Timer {
         }
     }
 
-/// It is 0 around the time of a tick, and while that time is unknown.
-#[inline]
-pub fn until_tick_ns(&self, now_ns: u64) -> u64 {
-    let (since_ns, tick_ns) = (now_ns.wrapping_sub(self.station.tick_at_ns.load(Relaxed)), TICK_NS.load(Relaxed));
-    let into_ns = since_ns as u32 % tick_ns;
-    let is_overdue = since_ns >= tick_ns.into() && into_ns < JITTER_NS;
-    if since_ns > LONGEST_SINCE_TICK_NS || is_overdue { 0 } else { (tick_ns - into_ns).saturating_sub(JITTER_NS).into() }
-}
+    /// It is 0 around the time of a tick, and while that time is unknown.
+    #[inline]
+    pub fn until_tick_ns(&self, now_ns: u64) -> u64 {
+        let (since_ns, tick_ns) =
+            (now_ns.wrapping_sub(self.station.tick_at_ns.load(Relaxed)), TICK_NS.load(Relaxed));
+        let into_ns = since_ns as u32 % tick_ns;
+        let is_overdue = since_ns >= tick_ns.into() && into_ns < JITTER_NS;
+        if since_ns > LONGEST_SINCE_TICK_NS || is_overdue {
+            0
+        } else {
+            (tick_ns - into_ns).saturating_sub(JITTER_NS).into()
+        }
+    }
 
     /// The oldest sample that has not been read.
     #[inline(always)]
@@ -231,8 +236,10 @@ fn set(station: &Station, period_ns: u32) {
 
 /// A signal is never early, so one that is later than expected says little about its tick.
 fn note_tick(station: &Station, now_ns: u64) {
-    let (since_ns, tick_ns) = (now_ns - station.tick_at_ns.load(Relaxed), u64::from(TICK_NS.load(Relaxed).max(1)));
-    let late_ns = Some(since_ns % tick_ns).filter(|late| since_ns <= LONGEST_SINCE_TICK_NS && *late < tick_ns / 2);
+    let (since_ns, tick_ns) =
+        (now_ns - station.tick_at_ns.load(Relaxed), u64::from(TICK_NS.load(Relaxed).max(1)));
+    let late_ns = Some(since_ns % tick_ns)
+        .filter(|late| since_ns <= LONGEST_SINCE_TICK_NS && *late < tick_ns / 2);
     station.tick_at_ns.store(now_ns - late_ns.unwrap_or(0) * 7 / 8, Relaxed);
 }
 
@@ -244,12 +251,10 @@ unsafe extern "C" fn on_signal(signal: c_int, info: *mut siginfo_t, context: *mu
         return;
     };
     let now_ns = monotonic_ns();
-// SAFETY: a timer's signal carries a value.
+    // SAFETY: a timer's signal carries a value.
     let value =
         (about.si_code == libc::SI_TIMER).then(|| unsafe { about.si_value().sival_ptr } as usize);
-    let station = value
-        .and_then(Station::at)
-        .inspect(|station| note_tick(station, now_ns));
+    let station = value.and_then(Station::at).inspect(|station| note_tick(station, now_ns));
     // SAFETY: it is null, or this file's `on_signal` in another copy, as the signature showed.
     match (station, unsafe { mem::transmute::<usize, Option<Handler>>(EARLIER.load(Relaxed)) }) {
         (Some(station), _) if station.is_wanted.load(Relaxed) => {

@@ -44,9 +44,10 @@ impl Outside {
     }
 
     pub fn find_threads(&mut self) -> Sampling {
-        Sampling::Unsupported }
+        Sampling::Unsupported
+    }
 
-pub fn pause(&mut self) {}
+    pub fn pause(&mut self) {}
 
     pub fn drain(&mut self, _: impl FnMut(Sample, Code)) {}
 }

@@ -30,7 +30,7 @@ pub fn spawn(program: &mut Command, session: &Path, front: Option<Front>) -> io:
     // First, so that it is there for any signal that the program gets.
     let witness = Witness::start(session).ok();
     let pid = Pid::from_child(&program.spawn()?);
-    front.map(Front::leave);
+    front.inspect(|front| front.leave());
     Ok(Child { pid, watched, witness, front, latest: None })
 }
 
