@@ -218,6 +218,8 @@ fn a_report_replaces_only_a_report() {
         ("app.c", "int main() {}\n"),
         ("notes.md", "# Notes\n"),
         ("data.json", "{}"),
+        ("log.txt", "\n./app\n1.00 s, exit code 0\n"),
+        ("tests.txt", "Tests\n12 successful, 3 failed\n"),
         ("a.csv", "name,count\n"),
     ] {
         fs::write(setting.path(name), own).unwrap();

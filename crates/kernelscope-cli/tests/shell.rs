@@ -85,6 +85,7 @@ fn a_worker_that_starts_late_or_has_a_cleared_environment_is_counted_as_missed()
     for (worker, missed) in [
         (r#"(sleep 2; "$0" 10) >/dev/null 2>&1 &"#, 1..=2),
         (cleared, 1..=1),
+        (r#"OPENCL_LAYERS= OCL_ICD_FILENAMES= "$0" 5000"#, 1..=1),
         ("env -i sleep 0.1; sleep 0.01 &", 0..=0),
     ] {
         let run = setting.try_profile(
@@ -94,4 +95,25 @@ fn a_worker_that_starts_late_or_has_a_cleared_environment_is_counted_as_missed()
         assert!(missed.contains(&run.report["run"]["processes_missed"].as_u64().unwrap()));
         assert_eq!(run.report["run"]["complete"], missed.contains(&0));
     }
+}
+
+#[test]
+fn a_stop_or_a_signal_that_the_program_handles_does_nothing_to_the_front() {
+    let setting = Setting::new(Driver::Null);
+    let program = "trap '' TSTP XCPU; echo; until [ -e go ]; do sleep 0.02; done";
+    let mut run = started(setting.profiling("sh", &["-c", program]).process_group(0));
+    for signal in [Signal::TSTP, Signal::XCPU] {
+        kill_process_group(Pid::from_child(&run), signal).unwrap();
+    }
+    fs::write(setting.path("go"), "").unwrap();
+    wait_until("it has ended", || run.try_wait().unwrap().is_some());
+    assert_eq!(run.wait().unwrap().code(), Some(0));
+}
+
+#[test]
+fn a_closed_stream_stays_closed_and_a_descriptor_can_take_the_profile() {
+    let setting = Setting::new(Driver::Null);
+    let script = r#"! "$0" run /bin/echo hello >&- && "$0" run -o /dev/fd/3 true 3>kept.kscope"#;
+    succeed(&mut setting.command("sh", &["-c", script, KERNELSCOPE]));
+    assert_has!(setting.report(&["kept.kscope"])["run"], { "exit_code": 0 });
 }

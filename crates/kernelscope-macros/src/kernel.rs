@@ -58,8 +58,10 @@ pub fn expand(mut function: ItemFn, name: TokenStream) -> Result<ItemFn> {
 pub fn ranges_of(variables: &[Ident]) -> TokenStream {
     quote!({
         #[allow(unused_imports)]
-        use ::kernelscope::__private::HasBytes as _;
-        [#((&&&::kernelscope::__private::Probe(&#variables)).bytes()),*]
+        use ::kernelscope::__private::{HasBytes as _, IsSend as _};
+        [#((&&&::kernelscope::__private::Probe(&#variables)).bytes(
+            (&&::kernelscope::__private::Probe(&#variables)).is_send()
+        )),*]
     })
 }
 

@@ -5,10 +5,14 @@
 
 use syn::visit::{self, Visit};
 use syn::visit_mut::{self, VisitMut};
-use syn::{Block, Expr, ExprClosure, Ident, Item, Stmt, parse_quote};
+use syn::{Block, Expr, ExprBlock, ExprClosure, Ident, Item, Stmt, parse_quote};
 
 /// Their closures take an item of the iterator and nothing else, so its type is known.
 const CONSUMERS: [&str; 3] = ["for_each", "try_for_each", "map"];
+
+/// After any other adaptor, an item's type may not be known until the closure's body has been read.
+const KEEP_ITEMS: [&str; 8] =
+    ["zip", "zip_eq", "enumerate", "with_min_len", "with_max_len", "skip", "take", "rev"];
 
 /// `sampled` names the kernel's static.
 pub fn mark(body: &mut Block, sampled: &Ident) {
@@ -28,12 +32,20 @@ fn methods_of(mut chain: &Expr) -> Vec<String> {
 }
 
 impl Marker<'_> {
-    fn mark(&self, closure: &mut ExprClosure, is_large: Expr) {
+    fn mark(&self, closure: &mut ExprClosure, bytes: Expr) {
         let sampled = self.0;
-        let mark: Stmt = parse_quote!(let __kernelscope_part = #sampled.part(#is_large););
+        let mark: Stmt = parse_quote!(let __kernelscope_part = #sampled.part(#bytes););
         match &mut *closure.body {
             Expr::Block(body) if body.label.is_none() => body.block.stmts.insert(0, mark),
-            body => *body = parse_quote!({ #mark #body }),
+            // Not through its text, in which `unsafe { x } + 1` would be two statements.
+            body => {
+                let stmts = vec![mark, Stmt::Expr(body.clone(), None)];
+                *body = Expr::Block(ExprBlock {
+                    attrs: Vec::new(),
+                    label: None,
+                    block: Block { brace_token: Default::default(), stmts },
+                });
+            }
         }
     }
 }
@@ -55,12 +67,19 @@ impl VisitMut for Marker<'_> {
         for argument in arguments.iter_mut().filter(|_| !parallel.is_empty()) {
             let Expr::Closure(closure) = argument else { continue };
             if parallel.iter().any(|name| name.contains("chunks")) {
+                if !methods
+                    .iter()
+                    .take_while(|name| !name.contains("chunks"))
+                    .all(|name| KEEP_ITEMS.contains(&name.as_str()))
+                {
+                    continue;
+                }
                 let mut names = Bindings(Vec::new());
                 closure.inputs.iter().for_each(|pattern| names.visit_pat(pattern));
                 let ranges = crate::kernel::ranges_of(&names.0);
-                self.mark(closure, parse_quote!(::kernelscope::__private::is_any_large(#ranges)));
+                self.mark(closure, parse_quote!(::kernelscope::__private::largest(#ranges)));
             } else if closure.inputs.is_empty() || has_open_loop(&closure.body) {
-                self.mark(closure, parse_quote!(true));
+                self.mark(closure, parse_quote!(::core::option::Option::None));
             }
         }
     }

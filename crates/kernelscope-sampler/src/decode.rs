@@ -11,6 +11,7 @@ use kernelscope_wire::Code;
 /// In bytes. In a longer loop, as outside any, the instructions just ahead are judged.
 const LONGEST_LOOP: u64 = 4096;
 const INSTRUCTIONS_AHEAD: usize = 64;
+const SYSCALL: [u8; 2] = [0x0f, 0x05];
 
 /// What scalar code also does to whole vector registers: copying, zeroing, signs and selection.
 const NOT_ARITHMETIC: &[&str] = &[
@@ -49,7 +50,7 @@ impl Reader {
         Self { pid, memory: None, known: BTreeMap::new() }
     }
 
-    /// `None` if the code is gone.
+    /// `None` if the code is gone, or follows a system call: a timer's signal waits for that to return.
     pub fn code_at(&mut self, address: u64) -> Option<Code> {
         let (pid, memory) = (self.pid, &mut self.memory);
         *self.known.entry(address).or_insert_with(|| {
@@ -60,7 +61,8 @@ impl Reader {
                 bytes.truncate(length.unwrap_or(0));
                 bytes
             };
-            Some(loop_around(address, read))
+            (!read(address.saturating_sub(2)).starts_with(&SYSCALL))
+                .then(|| loop_around(address, read))
                 .filter(|code| !code.is_empty())
                 .map(|code| judge(&code))
         })

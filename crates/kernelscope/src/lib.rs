@@ -161,7 +161,7 @@ pub mod __private {
     pub use kernelscope_scopes::Name;
     pub use multiversion::multiversion;
 
-    pub use crate::arguments::{HasBytes, Probe, is_any_large};
+    pub use crate::arguments::{HasBytes, IsSend, Probe, largest};
     pub use crate::kernels::{CanFail, CannotFail, Launch};
     pub use crate::sampling::Sampled;
     pub use crate::task::{TaskTimer, task};

@@ -3,8 +3,8 @@
 
 use std::cell::{Cell, RefCell};
 use std::sync::Mutex;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use kernelscope_core::profile::CPU_DEVICE;
 use kernelscope_sampler::{OwnThread, Pace, Reader, Sample};
@@ -15,12 +15,16 @@ use kernelscope_wire::{Code, Sampling, monotonic_ns};
 /// Parts that follow each other faster than this are left alone, since marking them would show.
 const SHORTEST_PART_NS: u64 = 2000;
 const PARTS_PER_CHECK: u32 = 256;
+const LEFT_ALONE_FOR_NS: u64 = 50_000_000;
+/// A chunk below the first size is never worth marking, and one of the second always is.
+const CHUNK_BYTES: [usize; 2] = [1 << 10, 16 << 10];
 
 /// What the threads that work on one kernel share.
 pub struct Sampled {
     calls: Pace,
     parts: Pace,
-    has_brief_parts: AtomicBool,
+    /// When its parts were found to be too brief, or 0.
+    brief_since_ns: AtomicU64,
     has_samples: AtomicBool,
     /// From other threads, for the call's own thread to record. Nobody waits for the lock, which a
     /// fork could leave locked.
@@ -55,7 +59,7 @@ fn decode(first: Sample, sampler: &OwnThread, mut take: impl FnMut(Code, u32)) {
     uncounted(|| {
         let mut reader = Reader::of(std::process::id());
         for sample in std::iter::successors(Some(first), |_| sampler.next()) {
-            take(reader.code_at(sample.address).unwrap_or(Code::Unknown), sample.cpu_ms);
+            reader.code_at(sample.address).inspect(|code| take(*code, sample.cpu_ms));
         }
     });
 }
@@ -66,7 +70,7 @@ impl Sampled {
         Self {
             calls: Pace::new(),
             parts: Pace::new(),
-            has_brief_parts: AtomicBool::new(false),
+            brief_since_ns: AtomicU64::new(0),
             has_samples: AtomicBool::new(false),
             samples: Mutex::new(Vec::new()),
         }
@@ -92,36 +96,46 @@ impl Sampled {
                 sampler.next().inspect(|first| decode(*first, sampler, record));
             });
         }
+        let brief_since_ns = self.brief_since_ns.load(Relaxed);
         if self.has_samples.load(Relaxed)
             && let Ok(mut samples) = self.samples.try_lock()
         {
             self.has_samples.store(false, Relaxed);
-            uncounted(|| samples.drain(..).for_each(|(code, cpu_ms)| record(code, cpu_ms)));
+            // Those of brief parts are largely of the marks themselves.
+            let kept = samples.drain(..).filter(|_| brief_since_ns == 0);
+            uncounted(|| kept.for_each(|(code, cpu_ms)| record(code, cpu_ms)));
+        }
+        if brief_since_ns != 0 && monotonic_ns() > brief_since_ns + LEFT_ALONE_FOR_NS {
+            self.brief_since_ns.store(0, Relaxed);
         }
     }
 
     #[inline(never)]
-    fn enter_part(&'static self) -> Option<Part> {
+    fn enter_part(&'static self, is_large: bool) -> Option<Part> {
         if IS_IN_KERNEL.get() || !crate::is_enabled() {
             return None;
         }
         let (count, since_ns) = PARTS.get();
-        PARTS.set((count + 1, since_ns));
+        PARTS.set((count + u32::from(!is_large), since_ns));
         if count == PARTS_PER_CHECK {
             let now_ns = monotonic_ns();
             PARTS.set((0, now_ns));
-            self.has_brief_parts
-                .fetch_or(now_ns - since_ns < u64::from(count) * SHORTEST_PART_NS, Relaxed);
+            if now_ns - since_ns < u64::from(count) * SHORTEST_PART_NS {
+                self.brief_since_ns.store(now_ns, Relaxed);
+            }
         }
         IS_IN_KERNEL.set(true);
         with_sampler(|sampler| sampler.enter(&self.parts));
         Some(Part(self))
     }
 
-    /// For a closure that may run on another thread. `is_large` is false if its data is a trifle.
+    /// For a closure that may run on another thread, with the `bytes` of its chunk if it has one.
     #[inline(always)]
-    pub fn part(&'static self, is_large: bool) -> Option<Part> {
-        (is_large && !self.has_brief_parts.load(Relaxed)).then(|| self.enter_part())?
+    pub fn part(&'static self, bytes: Option<usize>) -> Option<Part> {
+        let [is_sizable, is_large] =
+            [bytes.is_none_or(|bytes| bytes >= CHUNK_BYTES[0]), bytes >= Some(CHUNK_BYTES[1])];
+        (is_large || is_sizable && self.brief_since_ns.load(Relaxed) == 0)
+            .then(|| self.enter_part(is_large))?
     }
 }
 

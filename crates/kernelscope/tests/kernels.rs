@@ -175,6 +175,40 @@ fn in_a_view(mut view: impl Iterator<Item = f32>) -> Option<f32> {
     view.next()
 }
 
+struct Raw(*const f32);
+
+struct Optional<'a>(Option<&'a [f32]>);
+
+#[kernel]
+fn behind_a_pointer(raw: &Raw) -> bool {
+    raw.0.is_null()
+}
+
+#[kernel]
+fn behind_an_option(optional: Optional) -> bool {
+    optional.0.is_some()
+}
+
+#[kernel]
+fn generic<T: Copy>(first: T, values: &mut [T]) {
+    values[0] = first;
+}
+
+/// Marking these closures must not keep them from compiling.
+#[kernel]
+fn with_odd_closures(bytes: &[u8], sums: &mut [u8]) -> (f32, usize) {
+    bytes.par_chunks(4).map(|chunk| chunk.iter().sum()).zip(sums).for_each(|(sum, out)| *out = sum);
+    let words = bytes.par_chunks_exact(4).map(|chunk| chunk.try_into().unwrap());
+    let signs = bytes.par_chunks(4).map(|chunk| if chunk[0] > 0 { 1 } else { 0 } as usize);
+    rayon::join(|| words.map(|word| f32::from_le_bytes(word) + 1.0).sum(), || match signs.sum() { 0 => 0, sum => sum } + 1usize)
+}
+
+#[test]
+fn closures_for_rayon_keep_their_meaning() {
+    let mut sums = [0];
+    assert_eq!((with_odd_closures(&[1, 0, 0, 0], &mut sums), sums), ((1.0, 2), [1]));
+}
+
 #[test]
 fn memory_that_an_arguments_type_hides_is_unknown() {
     let mut image = Image { pixels: vec![1.0; 1000] };
@@ -183,13 +217,21 @@ fn memory_that_an_arguments_type_hides_is_unknown() {
         behind_a_struct(&mut image, &[1.0]);
         in_rows(std::slice::from_ref(&image.pixels));
         in_a_view(image.pixels.iter().copied());
+        behind_a_pointer(&Raw(image.pixels.as_ptr()));
+        behind_an_option(Optional(Some(&image.pixels)));
+        generic(1f64, &mut [0.0; 3]);
     });
     let figures = |name| {
         let row = report.kernel_memory(name).unwrap();
         (row.peak_memory_usage, row.recommended_memory_allocation.is_some())
     };
     assert_eq!(figures("plain"), (Some(160 + 100 + 8 + 7), true));
-    assert_eq!(["behind_a_struct", "in_rows", "in_a_view"].map(figures), [(None, false); 3]);
+    assert_eq!(
+        ["behind_a_struct", "in_rows", "in_a_view", "behind_a_pointer", "behind_an_option"]
+            .map(figures),
+        [(None, false); 5]
+    );
+    assert_eq!(figures("generic"), (Some(24), true));
 }
 
 mod left {

@@ -3,6 +3,7 @@
 use std::io::Read;
 
 use flate2::read::ZlibDecoder;
+use wildmatch::WildMatch;
 
 use super::perfetto::NOTES_TRACK;
 
@@ -19,27 +20,43 @@ const STARTS: [&str; 7] = [
     "kind,subject,message,",
     "{\n  \"schema\": 1,\n  \"run\": {",
 ];
-/// What follows the duration under a summary's title, or the count under a kernel's name.
-const FACTS: [&str; 4] = [
-    ", exit code ",
-    ", ended by signal ",
-    ", still running when this was written",
-    " successful, ",
+/// The line under a summary's title.
+const FACTS: [&str; 3] = [
+    "?* *s*, exit code *",
+    "?* *s*, ended by signal *",
+    "?* *s*, still running when this was written*",
 ];
-
-/// A long C++ name is wrapped over the lines before them.
-const LINES_TO_FACTS: usize = 100;
+/// The line under one kernel's name and device. A long C++ name takes many lines.
+const LINES_TO_OUTCOMES: usize = 200;
+const OUTCOMES: &str = "?* execution*: ?* successful, ?* failed, ?* unfinished";
 
 pub fn is_report(start: &[u8]) -> bool {
     let text = String::from_utf8_lossy(start);
-    let is_facts = |line: &str| {
-        line.starts_with(|first: char| first.is_ascii_digit())
-            && FACTS.iter().any(|fact| line.contains(fact))
-    };
     STARTS.iter().any(|known| text.starts_with(known))
         || text.starts_with("<!doctype html>") && text.contains("<title>kernelscope</title>")
-        || text.lines().skip(1).take(LINES_TO_FACTS).any(is_facts)
+        || is_text_or_markdown(&text)
         || is_timeline(start)
+}
+
+/// A log that has a summary in it is none: `run` prints an empty line first.
+fn is_text_or_markdown(text: &str) -> bool {
+    let is_markdown = text.starts_with('#');
+    let lines: Vec<_> = text
+        .lines()
+        .filter(|line| !(is_markdown && line.is_empty()))
+        .take(LINES_TO_OUTCOMES)
+        .collect();
+    let is_like = |pattern, line: &str| {
+        line.starts_with(|first: char| first.is_ascii_digit())
+            && WildMatch::new(pattern).matches(line)
+    };
+    let heading = lines.split(|line| line.is_empty()).next().unwrap_or_default();
+    heading.get(1).is_some_and(|line| FACTS.iter().any(|facts| is_like(facts, line)))
+        || heading
+            .iter()
+            .skip_while(|line| !line.starts_with("Device"))
+            .take(4)
+            .any(|line| is_like(OUTCOMES, line))
 }
 
 /// Its first packet is compressed, and begins after two tags and two lengths.

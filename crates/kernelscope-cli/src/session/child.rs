@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 
 use kernelscope_core::profile::Ending;
 use rustix::io::Errno;
-use rustix::process::{Pid, WaitOptions, WaitStatus, wait};
+use rustix::process::{Pid, WaitOptions, WaitStatus, getpid, wait};
 
-use super::signals::{self, Received, Signals};
+use super::signals::{self, Received, STOPS, Signals};
 use super::{Front, Witness};
 
 /// `pkill` and service managers signal the front and the collector within this time.
@@ -21,6 +21,7 @@ pub struct Child {
     witness: Option<Witness>,
     front: Option<Front>,
     latest: Option<(Received, Instant)>,
+    is_stopped: bool,
 }
 
 /// Call it before starting any thread.
@@ -31,7 +32,7 @@ pub fn spawn(program: &mut Command, session: &Path, front: Option<Front>) -> io:
     let witness = Witness::start(session).ok();
     let pid = Pid::from_child(&program.spawn()?);
     front.inspect(|front| front.leave());
-    Ok(Child { pid, watched, witness, front, latest: None })
+    Ok(Child { pid, watched, witness, front, latest: None, is_stopped: false })
 }
 
 pub fn ending_of(status: WaitStatus) -> Option<Ending> {
@@ -62,14 +63,20 @@ impl Child {
     }
 
     /// The shell takes the front for the program, so that stops with it, and else goes on.
-    fn show_to_shell(&self, status: WaitStatus) {
-        if let Some(front) = self.front.filter(|front| front.is_alive()) {
-            signals::send(front.0, status.stopping_signal().unwrap_or(libc::SIGCONT));
+    fn show_to_shell(&mut self, status: WaitStatus) {
+        self.is_stopped = status.stopped();
+        let signal = if self.is_stopped { libc::SIGSTOP } else { libc::SIGCONT };
+        match self.front {
+            Some(front) => _ = front.is_alive().then(|| signals::send(front.0, signal)),
+            None => signals::send(getpid(), signal),
         }
+        self.witness.as_ref().filter(|_| status.continued()).inspect(|witness| witness.wake());
     }
 
     fn pass_on(&mut self, received: Received) {
-        if received.signal == libc::SIGCHLD {
+        // What the kernel itself sends here is about this process, or went to the whole group.
+        if received.signal == libc::SIGCHLD || [0, getpid().as_raw_pid()].contains(&received.sender)
+        {
             return;
         }
         let front = self.front.map(|front| front.0.as_raw_pid());
@@ -85,10 +92,13 @@ impl Child {
             return;
         }
         self.latest = Some((received, Instant::now()));
-        let has_it = self
-            .witness
-            .as_mut()
-            .is_some_and(|witness| witness.shows_that_it_reached(self.pid, received.signal));
+        let is_terminals_stop = sender == 0 && STOPS.contains(&received.signal);
+        let is_needed = self.is_stopped && received.signal == libc::SIGCONT;
+        let has_it = is_terminals_stop
+            || !is_needed
+                && self.witness.as_mut().is_some_and(|witness| {
+                    witness.shows_that_it_reached(self.pid, received.signal)
+                });
         if !has_it && sender != self.pid.as_raw_pid() {
             signals::send(self.pid, received.signal);
         }

@@ -187,7 +187,7 @@ impl Collecting {
         for (pid, arrival) in listener.accept() {
             match (arrival, processes.iter_mut().rfind(|process| process.pid == pid)) {
                 (Arrival::Events(events), _) => {
-                    descendants.unhooked.remove(&pid);
+                    descendants.note_hooked(pid);
                     processes.push(Process {
                         pid,
                         id: collector.start_process(pid),

@@ -17,7 +17,7 @@ pub const BETWEEN_LOOKS: Duration = Duration::from_millis(25);
 const AGE_PER_GAP: u32 = 10;
 /// What a process maps only once it has started a driver.
 const DRIVERS: [&str; 8] = [
-    "/dev/nvidia",
+    "/dev/nvidia-uvm",
     "/libpocl",
     "/libintelocl",
     "/libigdrcl",
@@ -35,6 +35,7 @@ pub struct Descendants {
     looked_at: Instant,
     /// Each with when it was found, and when it is next looked at.
     living: BTreeMap<u32, (Instant, Instant)>,
+    hooked: BTreeSet<u32>,
     /// Those that started a driver without the probe.
     pub unhooked: BTreeSet<u32>,
 }
@@ -47,6 +48,7 @@ impl Descendants {
             newest_pids: [program; 2],
             looked_at: now,
             living: [(program, (now, now))].into(),
+            hooked: BTreeSet::new(),
             unhooked: BTreeSet::new(),
         }
     }
@@ -103,10 +105,17 @@ impl Descendants {
             self.living.insert(pid, (found, now + (now - found) / AGE_PER_GAP));
             if processes::has_ended(pid) {
                 self.living.remove(&pid);
-            } else if !self.has_marker(pid) && has_driver_without_probe(pid) {
+                self.hooked.remove(&pid);
+            } else if !self.hooked.contains(&pid) && has_driver_without_probe(pid) {
                 self.unhooked.insert(pid);
             }
         }
+    }
+
+    /// For a process that the probe has reported from. Its memory is not looked at again.
+    pub fn note_hooked(&mut self, pid: u32) {
+        self.unhooked.remove(&pid);
+        self.hooked.extend(self.living.contains_key(&pid).then_some(pid));
     }
 
     /// Those that are still running.

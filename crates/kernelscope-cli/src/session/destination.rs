@@ -27,7 +27,9 @@ impl Destination {
         let real = fs::canonicalize(&path).unwrap_or_else(|_| path.clone());
         let checked = check_replaceable(&real).and_then(|()| Ok(just_begun(run).draft(&real)?));
         checked.map_err(|error| cannot_write(&path, error))?;
-        Ok(Self { path: Some(path), is_placeholder: false })
+        // The collector closes the descriptors that such a name stands for.
+        let is_descriptor = path.starts_with("/dev") || path.starts_with("/proc");
+        Ok(Self { path: Some(if is_descriptor { real } else { path }), is_placeholder: false })
     }
 
     /// A new file in the current directory. Runs that start together get one each.

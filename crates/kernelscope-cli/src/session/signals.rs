@@ -10,23 +10,26 @@ use std::sync::OnceLock;
 use std::time::Duration;
 use std::{io, mem, ptr};
 
-use libc::{SIGABRT, SIGALRM, SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGTERM};
-use libc::{SIGUSR1, SIGUSR2, SIGWINCH, sighandler_t, sigset_t};
+use libc::{SIGCHLD, SIGPIPE, sighandler_t, sigset_t};
 use rustix::process::Pid;
 
-const PASSED_ON: [i32; 10] =
-    [SIGHUP, SIGINT, SIGQUIT, SIGWINCH, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGABRT, SIGCONT];
+/// These are only ever about the process that gets them.
+const NOT_PASSED_ON: [i32; 7] =
+    [SIGPIPE, libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP, libc::SIGSYS];
+pub const STOPS: [i32; 3] = [libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU];
 
-/// The signal settings that kernelscope was started with.
+/// What kernelscope was started with.
 struct Inherited {
     mask: sigset_t,
     pipe: sighandler_t,
     child: sighandler_t,
+    /// Of stdin, stdout and stderr.
+    is_closed: [bool; 3],
 }
 
 static INHERITED: OnceLock<Inherited> = OnceLock::new();
 
-/// Runs before Rust's runtime, which ignores SIGPIPE and forgets what it was.
+/// Runs before Rust's runtime, which ignores SIGPIPE and opens `/dev/null` for a closed stream.
 #[used]
 #[unsafe(link_section = ".init_array")]
 static REMEMBER_AT_START: extern "C" fn() = {
@@ -38,7 +41,13 @@ static REMEMBER_AT_START: extern "C" fn() = {
             libc::pthread_sigmask(libc::SIG_BLOCK, ptr::null(), &mut mask);
             let pipe = libc::signal(SIGPIPE, libc::SIG_IGN);
             // While it is ignored, the kernel throws exit statuses away.
-            Inherited { mask, pipe, child: libc::signal(SIGCHLD, libc::SIG_DFL) }
+            let child = libc::signal(SIGCHLD, libc::SIG_DFL);
+            Inherited {
+                mask,
+                pipe,
+                child,
+                is_closed: [0, 1, 2].map(|stream| libc::fcntl(stream, libc::F_GETFD) < 0),
+            }
         };
         let _ = INHERITED.set(inherited);
     }
@@ -54,6 +63,10 @@ pub fn restore_in(program: &mut Command) -> io::Result<()> {
             libc::signal(SIGPIPE, inherited.pipe);
             libc::signal(SIGCHLD, inherited.child);
             libc::pthread_sigmask(libc::SIG_SETMASK, &inherited.mask, ptr::null_mut());
+            (0..)
+                .zip(inherited.is_closed)
+                .filter(|(_, is_closed)| *is_closed)
+                .for_each(|(stream, _)| _ = libc::close(stream));
             Ok(())
         });
     }
@@ -86,7 +99,8 @@ impl Signals {
     /// of them block the same.
     pub fn watch() -> Self {
         let real_time = libc::SIGRTMIN()..=libc::SIGRTMAX();
-        let watched = Self::of(PASSED_ON.into_iter().chain([SIGCHLD]).chain(real_time));
+        let watched =
+            Self::of((1..32).filter(|signal| !NOT_PASSED_ON.contains(signal)).chain(real_time));
         watched.set_mask(libc::SIG_BLOCK);
         watched
     }

@@ -17,7 +17,7 @@ use std::time::Duration;
 use kernelscope_wire::transport::SESSION_VARIABLE;
 use rustix::process::{Pid, getpgid};
 
-use super::signals::Signals;
+use super::signals::{self, Signals};
 
 /// A service manager signals the processes one after another.
 const GRACE: Duration = Duration::from_millis(10);
@@ -48,6 +48,11 @@ impl Witness {
         asked.is_ok()
             && answer == [signal as u8]
             && getpgid(Some(program)) == getpgid(Some(self.pid))
+    }
+
+    /// SIGSTOP to the group stops it too, and only the program may be told to go on.
+    pub fn wake(&self) {
+        signals::send(self.pid, libc::SIGCONT);
     }
 
     /// The witness's side.

@@ -51,7 +51,7 @@ pub(super) fn why_unknown(
             "over a quarter of its samples are in doubt, as when different kernels overlap or take turns every few microseconds; run it alone"
         }
         (Lack::Coverage, _) if is_rust => {
-            "it mostly slept, ran inside another kernel, or ran on other threads one element at a time; give rayon chunks of 1 KiB or more, as with par_chunks_mut"
+            "it mostly slept, ran inside another kernel, or ran on other threads in tiny pieces; give rayon chunks of 16 KiB or more, as with par_chunks_mut"
         }
         (Lack::Coverage, _) => {
             "nearly all of its time was spent in the driver or waiting for a core; give each launch more work"

@@ -8,7 +8,7 @@ use kernelscope_cupti::{Api, Domain};
 use kernelscope_wire::{Event, Role};
 
 use super::cupti::{Cupti, Lent};
-use super::flusher::Request;
+
 use super::issued::{Origin, Work};
 use super::{Session, copies, launches, memory};
 use crate::process::Process;
@@ -104,7 +104,7 @@ pub extern "C" fn on_call(_data: usize, domain: u32, id: u32, about: usize) {
         // Without a context, CUPTI has been known to leave rubbish there.
         let about = Callback { symbol: if about.context == 0 { 0 } else { about.symbol }, ..about };
         if entry.api == Api::Teardown && about.site == CUPTI_API_ENTER {
-            process.shield(|| session.ask_flusher(Request::Flush));
+            process.shield(|| session.flush());
         }
         Thread::current()?.note(|recorder| match (entry.api, about.site) {
             (Api::RuntimeLaunch, CUPTI_API_ENTER) => recorder.cuda.driver_has_refused = false,

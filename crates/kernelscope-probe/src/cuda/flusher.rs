@@ -1,12 +1,14 @@
 //! Getting CUPTI's records in time, and ending the subscription.
 //!
 //! Only the flusher's own thread flushes. The program's threads ask it to and wait for a limited
-//! time, because they may hold CUPTI's locks, as when a signal handler calls `exit`.
+//! time, because they may hold CUPTI's locks, as when a signal handler calls `exit`. For the same
+//! reason asking takes no lock and no memory, which a channel would.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::time::Duration;
+use std::thread::{self, Thread};
+use std::time::{Duration, Instant};
 
 use kernelscope_cupti::Record;
 use kernelscope_cupti::layout::*;
@@ -20,19 +22,17 @@ const BETWEEN_FLUSHES: Duration = Duration::from_millis(100);
 /// How long a thread of the program waits while no buffer comes back.
 const LONGEST_STALL: Duration = Duration::from_secs(2);
 
-pub enum Request {
-    Flush,
-    /// The process is ending.
-    Finish,
-    /// The program is about to start the profiler of this name.
-    HandOver(String),
-}
+const BETWEEN_CHECKS: Duration = Duration::from_micros(100);
 
-/// A request, and a channel that closes when it has been served.
-pub type Message = (Request, Sender<()>);
-
+#[derive(Default)]
 pub struct Flusher {
-    requests: Sender<Message>,
+    thread: OnceLock<Thread>,
+    /// How many flushes have been asked for, and how many of those are done.
+    asked: AtomicU64,
+    served: AtomicU64,
+    is_exiting: AtomicBool,
+    /// The profiler that the program is about to start.
+    successor: OnceLock<String>,
     /// Records may be of commands that have not ended.
     pub is_forcing: AtomicBool,
     has_told_of_refusal: AtomicBool,
@@ -40,46 +40,50 @@ pub struct Flusher {
     pub awaited: AtomicU64,
 }
 
-impl Flusher {
-    pub fn new() -> (Self, Receiver<Message>) {
-        let (requests, receiver) = mpsc::channel();
-        let (is_forcing, has_told_of_refusal, awaited) = Default::default();
-        (Self { requests, is_forcing, has_told_of_refusal, awaited }, receiver)
-    }
-}
-
-pub fn start(
-    session: &'static Session,
-    process: &'static Process,
-    requests: Receiver<Message>,
-) -> std::io::Result<()> {
+pub fn start(session: &'static Session, process: &'static Process) -> std::io::Result<()> {
+    let flusher = spawn_deaf(move || {
+        process.shield(|| session.serve(process));
+        session.flusher.served.store(u64::MAX, Release);
+    })?;
+    session.flusher.thread.get_or_init(|| flusher.thread().clone());
     at_exit(finish);
-    spawn_deaf(move || _ = process.shield(|| session.serve(requests, process))).map(drop)
+    Ok(())
 }
 
 extern "C" fn finish() {
     let Some((session, process)) = Session::current() else { return };
     process.shield(|| {
         session.tell_of_refused_profiler(process);
-        session.ask_flusher(Request::Finish);
+        session.flusher.is_exiting.store(true, Relaxed);
+        session.flush();
     });
 }
 
 impl Session {
     /// Returns at once if the flusher has ended.
-    pub(super) fn ask_flusher(&self, request: Request) {
-        let (served, receiver) = mpsc::channel();
-        let _ = self.flusher.requests.send((request, served));
-        let mut completed = self.buffers.completed.load(Relaxed);
-        while receiver.recv_timeout(LONGEST_STALL) == Err(RecvTimeoutError::Timeout)
-            && std::mem::replace(&mut completed, self.buffers.completed.load(Relaxed)) != completed
-        {
+    pub(super) fn flush(&self) {
+        let Some(flusher) = self.flusher.thread.get() else { return };
+        let number = self.flusher.asked.fetch_add(1, Release) + 1;
+        flusher.unpark();
+        let progress = || (self.buffers.completed.load(Relaxed), Instant::now());
+        let (mut completed, mut since) = progress();
+        while self.flusher.served.load(Acquire) < number && since.elapsed() < LONGEST_STALL {
+            thread::sleep(BETWEEN_CHECKS);
+            if progress().0 != completed {
+                (completed, since) = progress();
+            }
         }
     }
 
-    fn serve(&self, requests: Receiver<Message>, process: &Process) {
+    pub(super) fn make_way_for(&self, profiler: &str) {
+        self.flusher.successor.get_or_init(|| profiler.into());
+        self.flush();
+    }
+
+    fn serve(&self, process: &Process) {
         loop {
-            let message = requests.recv_timeout(BETWEEN_FLUSHES).ok();
+            thread::park_timeout(BETWEEN_FLUSHES);
+            let asked = self.flusher.asked.load(Acquire);
             if !self.cupti.is_subscribed() {
                 return process.notice_of_loss(
                     "CUPTI was shut down while the program ran, as some profilers do when they \
@@ -89,11 +93,13 @@ impl Session {
             if self.buffers.any_with_cupti() {
                 self.cupti.flush(0);
             }
-            match &message {
-                None | Some((Request::Flush, _)) => {}
-                Some((Request::Finish, _)) => return self.finish(process),
-                Some((Request::HandOver(profiler), _)) => return self.hand_over(profiler, process),
+            if let Some(profiler) = self.flusher.successor.get() {
+                return self.hand_over(profiler, process);
             }
+            if self.flusher.is_exiting.load(Relaxed) {
+                return self.finish(process);
+            }
+            self.flusher.served.store(asked, Release);
         }
     }
 

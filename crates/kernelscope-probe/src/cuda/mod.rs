@@ -59,7 +59,7 @@ impl Session {
 /// the copy that was used.
 pub fn hand_over(profiler: &str) -> Option<&'static CStr> {
     let (session, process) = Session::current()?;
-    process.shield(|| session.ask_flusher(flusher::Request::HandOver(profiler.into())));
+    process.shield(|| session.make_way_for(profiler));
     Some(&session.cupti.path)
 }
 

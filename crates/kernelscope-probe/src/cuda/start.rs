@@ -7,10 +7,10 @@ use kernelscope_cupti::layout::*;
 use kernelscope_cupti::{DETAIL_VARIABLE, HOW_TO_GET_CUPTI, Record, candidates};
 
 use super::cupti::{Cupti, Refusal};
-use super::flusher::{self, Flusher};
+
 use super::queries::Queries;
 use super::records::Decoder;
-use super::{Session, buffers, calls};
+use super::{Session, buffers, calls, flusher};
 use crate::libraries::mappings;
 use crate::process::Process;
 
@@ -85,7 +85,7 @@ fn begin(
     let no_thread = |error| format!("kernelscope cannot start a thread: {error}.");
     let queries =
         Queries::start(process).inspect_err(|_| cupti.unsubscribe()).map_err(no_thread)?;
-    let (flusher, requests) = Flusher::new();
+
     let session = process.cuda.get_or_init(|| Session {
         entries: calls::Entries::of(&cupti),
         cupti,
@@ -96,7 +96,7 @@ fn begin(
         issued: Default::default(),
         decoder: Decoder::new().into(),
         buffers: Default::default(),
-        flusher,
+        flusher: Default::default(),
         has_own_allocator: Default::default(),
         unloads: Default::default(),
     });
@@ -123,7 +123,5 @@ fn begin(
     cupti.enable_callback(CUPTI_CB_DOMAIN_STATE, CUPTI_CBID_STATE_FATAL_ERROR);
     // Asking for names that do not exist has left an error, which is not the program's.
     cupti.last_error();
-    flusher::start(session, process, requests)
-        .inspect_err(|_| cupti.unsubscribe())
-        .map_err(no_thread)
+    flusher::start(session, process).inspect_err(|_| cupti.unsubscribe()).map_err(no_thread)
 }

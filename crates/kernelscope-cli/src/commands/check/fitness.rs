@@ -20,6 +20,10 @@ pub fn crash_in(profile: &Profile) -> Option<String> {
         Ending::Signal(signal) if CRASHES.contains(&signal) => {
             Some(format!("The program crashed, with signal {signal}."))
         }
+        // That is how a shell around the program tells of it.
+        Ending::Exit(code) if CRASHES.contains(&(code - 128)) => {
+            Some(format!("The program exited with status {code}, which stands for a crash."))
+        }
         _ => None,
     })
 }
@@ -27,7 +31,9 @@ pub fn crash_in(profile: &Profile) -> Option<String> {
 /// A profile that the library has saved has no ending, and needs none.
 fn cut_in(run: &Run) -> Option<String> {
     Some(match run.ending {
-        Some(Ending::Exit(code @ 1..)) => format!("The program exited with status {code}."),
+        Some(Ending::Exit(code @ 1..)) if !CRASHES.contains(&(code - 128)) => {
+            format!("The program exited with status {code}.")
+        }
         // What `--duration` asked for is all there.
         _ if run.went_on => return None,
         Some(Ending::Signal(signal)) if !CRASHES.contains(&signal) => {
