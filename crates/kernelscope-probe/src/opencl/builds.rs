@@ -1,5 +1,6 @@
 //! Programs and their builds. Only a hash of a program's text leaves the process.
 
+use std::borrow::Cow;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
@@ -14,7 +15,7 @@ use crate::process::Process;
 
 pub struct Program {
     text_hash: u64,
-    /// Of a program that was made from source.
+    /// Of a source that may have any.
     includes: Option<Includes>,
     /// A hash of the specialization constants that have been set.
     constants: AtomicU64,
@@ -42,8 +43,14 @@ impl Program {
     }
 
     pub fn from_source<'a>(text: impl IntoIterator<Item = &'a [u8]>) -> Self {
-        let text = text.into_iter().collect::<Vec<_>>().concat();
-        Self { includes: Some(Includes::of(&text)), ..Self::new(BuildStep::Compile, [&text[..]]) }
+        let mut pieces = text.into_iter().map(Cow::Borrowed);
+        let first = pieces.next().unwrap_or_default();
+        let text = pieces.fold(first, |mut all, piece| {
+            all.to_mut().extend(&*piece);
+            all
+        });
+        let includes = memchr::memmem::find(&text, b"include").map(|_| Includes::of(&text));
+        Self { includes, ..Self::new(BuildStep::Compile, [&text[..]]) }
     }
 
     pub fn set_constant(&self, id: u32, value: &[u8]) {

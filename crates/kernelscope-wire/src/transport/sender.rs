@@ -8,6 +8,7 @@ use std::sync::PoisonError;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed, Release};
 
 use rustix::net::{self, SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketFlags};
+use rustix::thread::Timespec;
 
 use super::mapping::{Mapping, claim_ahead};
 use super::segment::{BODY_WORDS, CHUNKS, CLOSED, Chunk, MARK, RESERVED_CHUNKS, Segment};
@@ -19,6 +20,7 @@ use crate::{Clock, Event};
 /// Waking the collector is a system call, so it is done once in this many chunks.
 const CHUNKS_PER_RING: u64 = 32;
 const BACKLOG_CHUNKS: usize = CHUNKS / 4;
+const NEARLY_ALL_CHUNKS: usize = 3 * CHUNKS / 4;
 const LINES_AHEAD: usize = 12;
 
 /// One process's connection to the collector. It lasts as long as the process.
@@ -171,9 +173,12 @@ impl Stream {
             self.link.bell.ring();
         }
         // With more busy threads than cores, a fair share may be too little for the collector.
-        // Offering it the core does not wait for it, and costs nothing if it is not runnable.
-        if index >= BACKLOG_CHUNKS {
-            yield_now();
+        // Offering it the core does not wait for it, and costs nothing if it is not runnable. Linux
+        // may keep the core within the program's session, so near the limit it is given up for a moment.
+        match index {
+            ..BACKLOG_CHUNKS => {}
+            BACKLOG_CHUNKS..NEARLY_ALL_CHUNKS => yield_now(),
+            _ => _ = rustix::thread::nanosleep(&Timespec { tv_sec: 0, tv_nsec: 20_000 }),
         }
     }
 
